@@ -1,28 +1,18 @@
-//! The numeric core of classicnets. Each module imports only from those listed above it.
+//! The numeric core of classicnets. docs/architecture.md draws how its modules depend on each other.
 
 pub mod error;
 
 pub mod matrix;
 
-pub mod sparse;
-
-pub mod simd;
+pub mod kernels;
 
 pub mod runtime;
 
-pub mod tile;
-
-pub mod scaling;
-
-pub mod mlp;
+pub mod input;
 
 pub mod pairwise;
 
-pub mod radial;
-
-pub mod som;
-
-pub mod hamming;
+pub mod networks;
 
 #[cfg(feature = "python")]
 mod bindings;

@@ -1,8 +1,8 @@
 //! Helpers shared by the unit tests.
 
+use crate::kernels::simd::Level;
 use crate::matrix::{Data, Matrix};
 use crate::runtime::Runtime;
-use crate::simd::Level;
 
 /// Seeded values in (-1, 1) that float32 holds exactly.
 pub fn noise(seed: u64, len: usize) -> Vec<f64> {

@@ -10,13 +10,13 @@ if TYPE_CHECKING:
     from classicnets import matlab as matlab
     from classicnets import plot as plot
     from classicnets import som_pak as som_pak
-    from classicnets.hamming import HammingNetwork, maxnet
-    from classicnets.mlp import MLPClassifier, MLPRegressor, Perceptron
+    from classicnets.jobs import TableModel
     from classicnets.model_file import load, save
+    from classicnets.networks.hamming import HammingNetwork, maxnet
+    from classicnets.networks.mlp import MLPClassifier, MLPRegressor, Perceptron
+    from classicnets.networks.radial import GRNNRegressor, PNNClassifier
+    from classicnets.networks.som import SOM, SOMClassifier, SOMRegressor
     from classicnets.onnx_export import to_onnx
-    from classicnets.radial import GRNNRegressor, PNNClassifier
-    from classicnets.som import SOM, SOMClassifier, SOMRegressor
-    from classicnets.tables import TableModel
 
 __all__ = [
     "SOM",
@@ -39,17 +39,17 @@ __all__ = [
 
 # Imported on first use: scikit-learn takes a second to load, and `--help` should not wait.
 _HOMES = {
-    "GRNNRegressor": "radial",
-    "MLPClassifier": "mlp",
-    "MLPRegressor": "mlp",
-    "HammingNetwork": "hamming",
-    "maxnet": "hamming",
-    "PNNClassifier": "radial",
-    "Perceptron": "mlp",
-    "SOM": "som",
-    "SOMClassifier": "som",
-    "SOMRegressor": "som",
-    "TableModel": "tables",
+    "GRNNRegressor": "networks.radial",
+    "MLPClassifier": "networks.mlp",
+    "MLPRegressor": "networks.mlp",
+    "HammingNetwork": "networks.hamming",
+    "maxnet": "networks.hamming",
+    "PNNClassifier": "networks.radial",
+    "Perceptron": "networks.mlp",
+    "SOM": "networks.som",
+    "SOMClassifier": "networks.som",
+    "SOMRegressor": "networks.som",
+    "TableModel": "jobs",
     "load": "model_file",
     "save": "model_file",
     "to_onnx": "onnx_export",

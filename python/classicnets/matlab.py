@@ -16,10 +16,10 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from classicnets import validation
-from classicnets.radial import GRNNRegressor, PNNClassifier
-from classicnets.som import SOM
-from classicnets.state import Array
+from classicnets.core import validation
+from classicnets.core.state import Array
+from classicnets.networks.radial import GRNNRegressor, PNNClassifier
+from classicnets.networks.som import SOM
 
 __all__ = [
     "ExactRadialBasis",

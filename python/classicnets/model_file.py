@@ -13,9 +13,9 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 import classicnets
-from classicnets.base import Network
-from classicnets.files import replacing
-from classicnets.state import Array
+from classicnets.core.estimator import Network
+from classicnets.core.files import replacing
+from classicnets.core.state import Array
 
 FORMAT_VERSION = 1
 _KEY = "classicnets"

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from classicnets import validation
-from classicnets.files import replacing
-from classicnets.som import SOM, geometry
-from classicnets.som.trained import TrainedMap
-from classicnets.state import Array
+from classicnets.core import validation
+from classicnets.core.files import replacing
+from classicnets.core.state import Array
+from classicnets.networks.som import SOM, geometry
+from classicnets.networks.som.trained import TrainedMap
 
 __all__ = ["Contents", "read", "read_data", "read_map", "write_data", "write_map"]
 

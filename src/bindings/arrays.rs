@@ -8,8 +8,8 @@ use numpy::{
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use crate::input::sparse::{Csr, Source};
 use crate::matrix::{Data, Matrix};
-use crate::sparse::{Csr, Source};
 
 /// A float32 or float64 matrix.
 pub enum Table<'py> {

@@ -6,8 +6,8 @@ use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::error::{Error, Result};
+use crate::kernels::simd::Level;
 use crate::runtime::Runtime;
-use crate::simd::Level;
 
 pyo3::create_exception!(classicnets._core, Diverged, PyValueError, "Training diverged.");
 

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use super::arrays::{Table, into_matrix, matrix, new_matrix};
 use super::call::Call;
 use crate::error::Result;
-use crate::hamming::{self, Codes, Inhibition, MaxNet, Shard};
+use crate::networks::hamming::{self, Codes, Inhibition, MaxNet, Shard};
 use crate::runtime::Runtime;
 
 type Vector<'py> = Bound<'py, PyArray1<i64>>;

@@ -6,9 +6,9 @@ use pyo3::prelude::*;
 
 use super::arrays::{Rows, Table, into_matrix, matrix, new_matrix, slice};
 use super::call::{Call, unknown};
+use crate::kernels::simd::Level;
 use crate::matrix::Data;
-use crate::mlp::{self, Activation, Ending, Head, Output, Rule, Schedule};
-use crate::simd::Level;
+use crate::networks::mlp::{self, Activation, Ending, Head, Output, Rule, Schedule};
 
 enum Precision<A, B> {
     Single(A),

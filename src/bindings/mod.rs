@@ -10,8 +10,8 @@ mod som;
 
 use pyo3::prelude::*;
 
+use crate::kernels::simd::Level;
 use crate::runtime::Runtime;
-use crate::simd::Level;
 use call::Call;
 
 #[pyfunction]
@@ -32,7 +32,7 @@ fn thread_count(jobs: Option<isize>) -> PyResult<usize> {
 /// The float32 multiply-add ceiling, in operations a second.
 #[pyfunction]
 fn peak_flops(py: Python<'_>, call: Call) -> PyResult<f64> {
-    call.run(py, crate::tile::peak::flops::<f32>)
+    call.run(py, crate::kernels::tile::peak::flops::<f32>)
 }
 
 #[pymodule]

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 
 use super::arrays::{Table, into_matrix, matrix, new_matrix, optional_slice, slice};
 use super::call::Call;
-use crate::radial;
+use crate::networks::radial;
 use shards::kind_named;
 
 type Vector<'py, T = f64> = Bound<'py, PyArray1<T>>;

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use super::arrays::{Rows, Table, into_matrix, matrix, optional_slice};
 use super::call::Call;
 use crate::error::{Error, describe};
-use crate::scaling::Columns;
+use crate::input::scaling::Columns;
 
 /// The row, the column and a description of the first cell that the kernels would refuse.
 #[pyfunction]

@@ -5,9 +5,9 @@ use pyo3::prelude::*;
 
 use super::arrays::{Table, into_matrix, matrix, new_matrix, optional_slice, slice};
 use super::call::{Call, unknown};
+use crate::kernels::simd::Real;
+use crate::networks::som::{self, Neighbourhood, Stretch};
 use crate::pairwise::{Metric, Space};
-use crate::simd::Real;
-use crate::som::{self, Neighbourhood, Stretch};
 
 type Vector<'py, T = f64> = Bound<'py, PyArray1<T>>;
 type Matrix<'py, T = f64> = Bound<'py, PyArray2<T>>;

@@ -4,8 +4,8 @@
 //! sketches are never farther apart than their points. That holds for any orthonormal axes, so
 //! a few rounds of orthogonal iteration on a sample are enough: a poor axis costs only speed.
 
-use crate::simd::*;
-use crate::tile::{self, Scalars, Vectors};
+use crate::kernels::simd::*;
+use crate::kernels::tile::{self, Scalars, Vectors};
 
 const ROUNDS: usize = 4;
 /// Axes taken together: with two vectors of points, enough sums to keep both units busy.

@@ -8,9 +8,9 @@ use std::ops::Range;
 use super::panel::Panel;
 use super::{MAX_PANEL, PerQuery};
 use crate::error::Result;
+use crate::kernels::simd::*;
+use crate::kernels::tile::{ROWS, VECTORS};
 use crate::matrix::Aligned;
-use crate::simd::*;
-use crate::tile::{ROWS, VECTORS};
 
 /// 16 tiles are 6 KB on AVX2 and 12 KB on AVX-512.
 pub(super) const MOST_TILES: usize = 16;
@@ -131,7 +131,11 @@ impl<T: Real> Batch<T> {
     }
 
     #[inline(always)]
-    fn fill_with<S: Simd>(&mut self, simd: S, score: impl Fn(usize) -> crate::tile::Tile<T, S>) {
+    fn fill_with<S: Simd>(
+        &mut self,
+        simd: S,
+        score: impl Fn(usize) -> crate::kernels::tile::Tile<T, S>,
+    ) {
         let lanes = lanes::<T, S>();
         for (tile, out) in
             self.tiles.clone().zip(self.scores.chunks_exact_mut(VECTORS * ROWS * lanes))

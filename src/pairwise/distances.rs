@@ -2,10 +2,10 @@
 
 use super::{Batch, Merge, Metric, Panel, Prototypes, Reduction};
 use crate::error::{Result, require};
+use crate::kernels::simd::*;
+use crate::kernels::tile::{ROWS, VECTORS};
 use crate::matrix::Data;
 use crate::runtime::Runtime;
-use crate::simd::*;
-use crate::tile::{ROWS, VECTORS};
 
 impl Prototypes {
     /// Fills `out`, rows by prototypes. The exact tier is used, because the product form loses

@@ -8,10 +8,10 @@ use super::space::Metric;
 use super::walk::{Route, walk};
 use super::{Batch, Merge, Reduction, Rounding};
 use crate::error::Result;
+use crate::kernels::simd::*;
+use crate::kernels::tile::{ROWS, VECTORS};
 use crate::matrix::Data;
 use crate::runtime::{Disjoint, Runtime, ranges};
-use crate::simd::*;
-use crate::tile::{ROWS, VECTORS};
 
 /// Panels to a task. A dense sweep shows them all each block of prototypes while it is in cache.
 const PANELS: usize = 8;

@@ -3,8 +3,8 @@
 
 use super::sums::{Values, narrowed, shares};
 use super::{Batch, Merge, Panel, Reduction, Rounding, lowest};
-use crate::simd::*;
-use crate::tile::{ROWS, VECTORS};
+use crate::kernels::simd::*;
+use crate::kernels::tile::{ROWS, VECTORS};
 
 pub struct GroupLogSums<'a> {
     /// With one column.

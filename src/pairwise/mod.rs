@@ -31,8 +31,8 @@ pub use prototypes::{Prototypes, medians};
 pub use rounding::Rounding;
 pub use space::{Metric, Space};
 
-use crate::simd::*;
-use crate::tile::VECTORS;
+use crate::kernels::simd::*;
+use crate::kernels::tile::VECTORS;
 
 /// The most queries a panel holds at any level.
 pub const MAX_PANEL: usize = VECTORS * MAX_LANES;

@@ -6,10 +6,10 @@
 use super::batch::Tiles;
 use super::{Batch, MAX_PANEL, Merge, Panel, PerQuery, Prototypes, Reduction, lowest};
 use crate::error::{Result, filled, require};
+use crate::kernels::simd::*;
+use crate::kernels::tile::{ROWS, VECTORS};
 use crate::matrix::Data;
 use crate::runtime::Runtime;
-use crate::simd::*;
-use crate::tile::{ROWS, VECTORS};
 
 /// A prototype and its separation from the query.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]

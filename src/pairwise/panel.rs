@@ -9,9 +9,9 @@ use super::rounding::{Rounding, unit, worst_error};
 use super::space::Metric;
 use super::{MAX_PANEL, PerQuery};
 use crate::error::{Error, Result};
+use crate::kernels::simd::*;
+use crate::kernels::tile::{self, ROWS, VECTORS};
 use crate::matrix::{Aligned, Data, LARGEST};
-use crate::simd::*;
-use crate::tile::{self, ROWS, VECTORS};
 
 /// The arithmetic behind a score, fastest first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

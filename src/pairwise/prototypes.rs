@@ -4,10 +4,10 @@ use super::axes::Axes;
 use super::space::{Metric, Space};
 use super::tree::Tree;
 use crate::error::{Result, filled, require};
+use crate::kernels::simd::*;
+use crate::kernels::tile::ROWS;
 use crate::matrix::{Data, LARGEST};
 use crate::runtime::{Runtime, ranges};
-use crate::simd::*;
-use crate::tile::ROWS;
 
 /// With fewer prototypes than this, placing a query costs more than skipping saves.
 const FEWEST_FOR_TREE: usize = 192;

@@ -1,6 +1,6 @@
 //! How much rounding a score can hold.
 
-use crate::simd::Real;
+use crate::kernels::simd::Real;
 
 /// How far one query's Euclidean scores may be from those of the exact tier.
 #[derive(Debug, Clone, Copy, Default)]

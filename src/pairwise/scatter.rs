@@ -5,10 +5,10 @@
 use super::sums::Values;
 use super::{Batch, LeaveOut, MAX_PANEL, Merge, Panel, PerQuery, Prototypes, Reduction};
 use crate::error::Result;
+use crate::kernels::simd::*;
+use crate::kernels::tile::{ROWS, VECTORS};
 use crate::matrix::{Data, Matrix};
 use crate::runtime::Runtime;
-use crate::simd::*;
-use crate::tile::{ROWS, VECTORS};
 
 /// `aⱼ` is prototype `j`'s term of each kernel sum, times that sum's coefficient.
 pub struct Scatter<'a> {

@@ -5,9 +5,9 @@
 //! far the query is.
 
 use super::{Batch, LeaveOut, MAX_PANEL, Merge, Panel, PerQuery, Reduction, Rounding, lowest};
+use crate::kernels::simd::*;
+use crate::kernels::tile::{ROWS, VECTORS};
 use crate::matrix::Aligned;
-use crate::simd::*;
-use crate::tile::{ROWS, VECTORS};
 
 /// Sums are rescaled only once a term would pass `2^HEADROOM`, not at every new leader.
 const HEADROOM: f64 = 12.0;

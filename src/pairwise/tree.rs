@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use super::axes::Axes;
 use crate::error::Result;
+use crate::kernels::simd::*;
+use crate::kernels::tile::ROWS;
 use crate::runtime::Runtime;
-use crate::simd::*;
-use crate::tile::ROWS;
 
 pub(super) struct Tree {
     pub axes: Axes,

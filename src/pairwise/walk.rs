@@ -5,9 +5,9 @@ use super::panel::Panel;
 use super::rounding::worst_error;
 use super::{MAX_PANEL, Reduction};
 use crate::error::Result;
+use crate::kernels::simd::*;
+use crate::kernels::tile::VECTORS;
 use crate::runtime::Runtime;
-use crate::simd::*;
-use crate::tile::VECTORS;
 
 /// Deeper than any tree of 2³⁰ prototypes.
 const DEEPEST: usize = 32;

@@ -19,7 +19,7 @@ impl<'a, T> Disjoint<'a, T> {
 
     #[inline(always)]
     pub fn prefetch(&self, range: Range<usize>) {
-        crate::simd::prefetch(self.start.wrapping_add(range.start), range.len());
+        crate::kernels::simd::prefetch(self.start.wrapping_add(range.start), range.len());
     }
 
     /// # Safety

@@ -16,7 +16,7 @@ use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result};
-use crate::simd::Level;
+use crate::kernels::simd::Level;
 
 /// Work under this many multiply-adds (about 40 µs) is done before another thread would wake.
 const SMALL_WORK: usize = 1 << 21;

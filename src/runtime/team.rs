@@ -115,7 +115,7 @@ mod tests {
     use std::sync::atomic::AtomicUsize;
 
     use super::*;
-    use crate::simd::Level;
+    use crate::kernels::simd::Level;
 
     #[test]
     fn every_share_of_every_phase_runs_once_and_in_order() {

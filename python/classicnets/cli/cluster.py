@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from classicnets import extras
 from classicnets.cli.progress import row_progress
+from classicnets.core import extras
 
 if TYPE_CHECKING:
     import polars as pl
 
     from classicnets.distributed.tasks import Parcel
-    from classicnets.tables import TableModel
-    from classicnets.tables.answers import Answerer
+    from classicnets.jobs import TableModel
+    from classicnets.jobs.answers import Answerer
     from classicnets.tables.table import Table
 
 _SECONDS_TO_CONNECT = 15
@@ -119,7 +119,7 @@ def _with_answerer(proba: bool, parcel: "Parcel") -> tuple["TableModel", "Answer
     """An answerer packs a copy of the network, so a worker makes one for all its files."""
     model = parcel.open()
 
-    from classicnets.tables.answers import Answerer
+    from classicnets.jobs.answers import Answerer
 
     return model, Answerer(model, proba=proba)
 
@@ -128,7 +128,7 @@ def _answers(
     request: Request, path: str, model: "TableModel", answerer: "Answerer"
 ) -> Generator[tuple["pl.DataFrame", "Table"], None, None]:
     """Each block's output and its table. Reading has no thread of its own: the cores are Dask's."""
-    from classicnets.tables.batch import Job, joined
+    from classicnets.jobs.batch import Job, joined
     from classicnets.tables.table import ReadOptions
 
     job, keep = Job(model, [path], ReadOptions(**request.reading), request.columns), request.keep
@@ -148,7 +148,7 @@ def _score_file(
     """Write one part, with the first file's column types. Returns the number of rows."""
     opened, heights = parcel.open(), []
 
-    from classicnets.tables.batch import conformed
+    from classicnets.jobs.batch import conformed
     from classicnets.tables.writing import output, writer_for
 
     def frames() -> Iterator["pl.DataFrame"]:

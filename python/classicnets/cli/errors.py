@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from classicnets.extras import MissingExtraError
+from classicnets.core.extras import MissingExtraError
 
 INTERRUPTED = 130
 

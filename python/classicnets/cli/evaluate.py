@@ -44,7 +44,7 @@ def evaluate(
     """
     options.import_scikit_learn()
 
-    from classicnets.tables.batch import Job
+    from classicnets.jobs.batch import Job
     from classicnets.tables.table import ReadOptions
 
     loaded = options.load_model(model, jobs, missing)

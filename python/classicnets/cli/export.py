@@ -34,7 +34,8 @@ def export(model: str, output: str, dtype: str | None) -> None:
     options.import_scikit_learn()
 
     from classicnets import load, to_onnx
-    from classicnets.tables import TableModel, names, writing
+    from classicnets.jobs import TableModel
+    from classicnets.tables import names, writing
 
     loaded = load(model)
     exported = to_onnx(loaded, dtype)

@@ -87,9 +87,9 @@ def fit(
         picture.check(plot, data, output)
 
     from classicnets import save
+    from classicnets.jobs.training import Plan, train
     from classicnets.tables.reading import open_table
     from classicnets.tables.table import ReadOptions
-    from classicnets.tables.training import Plan, train
 
     estimator = new_estimator(kind, settings)
     # These describe this run, not the model, so they are not saved.

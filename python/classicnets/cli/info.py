@@ -19,7 +19,7 @@ def info(model: str, as_json: bool) -> None:
     options.import_scikit_learn()
 
     from classicnets import load
-    from classicnets.tables import TableModel
+    from classicnets.jobs import TableModel
 
     found = reports.describe(TableModel.around(load(model)))
     if as_json:

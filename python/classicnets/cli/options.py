@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
-    from classicnets.tables import TableModel
+    from classicnets.jobs import TableModel
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -151,7 +151,7 @@ def import_scikit_learn() -> None:
 def load_model(path: str, jobs: int | None, missing: str | None) -> "TableModel":
     """Any saved model, as a table model that is set up for this run."""
     from classicnets import load
-    from classicnets.tables import TableModel
+    from classicnets.jobs import TableModel
 
     model = TableModel.around(load(path))
     model.estimator_.set_params(n_jobs=jobs, verbose=False)

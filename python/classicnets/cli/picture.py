@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from classicnets import extras
 from classicnets.cli import options
+from classicnets.core import extras
 
 if TYPE_CHECKING:
-    from classicnets.tables.training import Training
+    from classicnets.jobs.training import Training
 
 FORMATS = ("png", "svg", "pdf")
 

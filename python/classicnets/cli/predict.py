@@ -67,7 +67,7 @@ def predict(
     options.refuse_overwriting(output, [model, *data])
     options.import_scikit_learn()
 
-    from classicnets.tables.batch import Job
+    from classicnets.jobs.batch import Job
     from classicnets.tables.table import ReadOptions
 
     loaded = options.load_model(model, jobs, missing)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from classicnets.tables import TableModel
+    from classicnets.jobs import TableModel
 
 # What training settled, for the networks that have it.
 _FITTED = ("spread_", "shape_", "n_iter_", "loss_", "encoding_", "width_")
@@ -49,7 +49,7 @@ def as_json(report: dict[str, Any]) -> str:
 
 
 def describe(model: "TableModel") -> dict[str, Any]:
-    from classicnets.tables.model import predicts_labels
+    from classicnets.jobs.model import predicts_labels
 
     network = model.estimator_
     return {

@@ -1,6 +1,6 @@
 """Scoring and training on Dask: on the current client if there is one, or else on local threads."""
 
-from classicnets import extras
+from classicnets.core import extras
 
 extras.require("distributed", "dask", "classicnets.distributed")
 extras.require("dask.dataframe", "dask", "classicnets.distributed")

@@ -11,11 +11,11 @@ from dask.base import compute
 from dask.delayed import Delayed
 from dask.sizeof import sizeof
 
-from classicnets import validation
+from classicnets.core import validation
+from classicnets.core.state import Array
 from classicnets.distributed import blocks
 from classicnets.distributed.blocks import Place
 from classicnets.distributed.tasks import task
-from classicnets.state import Array
 
 
 class Block(NamedTuple):

@@ -9,16 +9,17 @@ from dask.base import compute
 from dask.delayed import Delayed
 from sklearn.base import clone
 
-from classicnets import _core, validation
+from classicnets import _core
+from classicnets.core import validation
+from classicnets.core.state import Array
 from classicnets.distributed import blocks
 from classicnets.distributed.blocks import Place
 from classicnets.distributed.dataset import Block, Dataset
 from classicnets.distributed.sharded import Sharded
 from classicnets.distributed.survey import codes_in
 from classicnets.distributed.tasks import ONE_THREAD, Parcel, aligned, merged, sent, task
-from classicnets.hamming import HammingNetwork, encodings, lists, store
-from classicnets.hamming.encodings import Encoded
-from classicnets.state import Array
+from classicnets.networks.hamming import HammingNetwork, encodings, lists, store
+from classicnets.networks.hamming.encodings import Encoded
 
 
 class _Found(NamedTuple):

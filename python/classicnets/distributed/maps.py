@@ -9,15 +9,16 @@ import numpy as np
 from dask.base import compute
 from sklearn.base import is_classifier, is_regressor
 
-from classicnets import _core, validation
-from classicnets.base import column_state
+from classicnets import _core
+from classicnets.core import validation
+from classicnets.core.estimator import column_state
+from classicnets.core.scaling import Columns
+from classicnets.core.state import Array, State
 from classicnets.distributed.dataset import Block, Dataset
 from classicnets.distributed.survey import Survey, Targets, codes_in
 from classicnets.distributed.tasks import ONE_THREAD, Parcel, aligned, merged, parcel, task
-from classicnets.scaling import Columns
-from classicnets.som import SOMClassifier, SOMRegressor, start
-from classicnets.som.geometry import Geometry
-from classicnets.state import Array, State
+from classicnets.networks.som import SOMClassifier, SOMRegressor, start
+from classicnets.networks.som.geometry import Geometry
 
 # Each unit's totals, from the number of units, a block's winners and the block.
 Tally = Callable[[int, Array, Block], Array]

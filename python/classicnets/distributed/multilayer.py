@@ -11,11 +11,11 @@ from dask.base import compute
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 
-from classicnets import validation
+from classicnets.core import validation
+from classicnets.core.state import Array, State
 from classicnets.distributed.dataset import Block, Dataset
 from classicnets.distributed.survey import Survey
-from classicnets.mlp.solvers import Examples
-from classicnets.state import Array, State
+from classicnets.networks.mlp.solvers import Examples
 
 # A buffer draws on this many stretches of the rows. With rows sorted by class, whole blocks in
 # turn would each teach the network one class and undo the last.

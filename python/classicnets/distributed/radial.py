@@ -9,15 +9,16 @@ import numpy as np
 from dask.delayed import Delayed
 from sklearn.base import clone
 
-from classicnets import _core, scaling, validation
+from classicnets import _core
+from classicnets.core import scaling, validation
+from classicnets.core.state import Array
 from classicnets.distributed import blocks
 from classicnets.distributed.blocks import Place
 from classicnets.distributed.dataset import Block, Dataset
 from classicnets.distributed.sharded import Sharded
 from classicnets.distributed.survey import Survey, codes_in
 from classicnets.distributed.tasks import ONE_THREAD, Parcel, aligned, merged, task
-from classicnets.radial import GRNNRegressor, PNNClassifier
-from classicnets.state import Array
+from classicnets.networks.radial import GRNNRegressor, PNNClassifier
 
 
 class _ShardedRadial(Sharded):

@@ -16,12 +16,12 @@ from dask.delayed import Delayed
 from dask.delayed import optimize as cull_only
 from dask.highlevelgraph import HighLevelGraph
 
-from classicnets.base import Network
+from classicnets.core.estimator import Network
+from classicnets.core.state import Array
 from classicnets.distributed import blocks
 from classicnets.distributed.blocks import Place
 from classicnets.distributed.sharded import Sharded
 from classicnets.distributed.tasks import Parcel, sent, task
-from classicnets.state import Array
 
 # Those that answer each row by itself, so that blocks can be scored apart.
 _METHODS = (

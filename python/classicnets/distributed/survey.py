@@ -8,11 +8,12 @@ import numpy as np
 from dask.base import compute
 from dask.sizeof import sizeof
 
-from classicnets import _core, validation
+from classicnets import _core
+from classicnets.core import validation
+from classicnets.core.scaling import Columns
+from classicnets.core.state import Array
 from classicnets.distributed.dataset import Block, Dataset
 from classicnets.distributed.tasks import ONE_THREAD
-from classicnets.scaling import Columns
-from classicnets.state import Array
 
 Targets: TypeAlias = Literal["labels", "values"] | None
 

@@ -14,7 +14,7 @@ from dask.delayed import Delayed, delayed
 from dask.sizeof import sizeof
 from distributed import get_worker
 
-from classicnets.base import Call, Network
+from classicnets.core.estimator import Call, Network
 
 # Dask gives a worker a thread for each of its cores, so a task that took more would crowd them.
 ONE_THREAD: Call = (1, None)

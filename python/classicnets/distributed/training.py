@@ -5,17 +5,17 @@ from typing import Any, TypeVar
 
 from sklearn.base import is_classifier, is_regressor
 
-from classicnets import validation
-from classicnets.base import Network
+from classicnets.core import validation
+from classicnets.core.estimator import Network
 from classicnets.distributed import maps, multilayer
 from classicnets.distributed.dataset import Dataset
 from classicnets.distributed.hamming import ShardedHamming
 from classicnets.distributed.radial import ShardedGrnn, ShardedPnn
 from classicnets.distributed.sharded import Sharded
-from classicnets.hamming import HammingNetwork
-from classicnets.mlp.multilayer import MultilayerPerceptron
-from classicnets.radial import GRNNRegressor, PNNClassifier
-from classicnets.som.training import KohonenMap
+from classicnets.networks.hamming import HammingNetwork
+from classicnets.networks.mlp.multilayer import MultilayerPerceptron
+from classicnets.networks.radial import GRNNRegressor, PNNClassifier
+from classicnets.networks.som.training import KohonenMap
 
 Model = TypeVar("Model", bound=Network)
 

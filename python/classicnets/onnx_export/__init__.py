@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from classicnets import extras
+from classicnets.core import extras
 
 if TYPE_CHECKING:
     from onnx import ModelProto

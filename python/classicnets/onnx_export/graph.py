@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from classicnets.state import Array
+from classicnets.core.state import Array
 
 # The core refuses larger values, whose squares overflow.
 LARGEST = 1e150

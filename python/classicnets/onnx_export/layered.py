@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from classicnets import scaling
+from classicnets.core import scaling
+from classicnets.core.state import State
 from classicnets.onnx_export.graph import LARGEST, Graph, Output, labels
-from classicnets.state import State
 
 _OPERATORS = {
     "identity": "Identity",

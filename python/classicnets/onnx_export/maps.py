@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from classicnets.core.state import Array, State
+from classicnets.networks.som.geometry import gain_of
 from classicnets.onnx_export.graph import Graph, Output, differences, labels, limits_for
-from classicnets.som.geometry import gain_of
-from classicnets.state import Array, State
 
 _TINY = np.finfo(np.float64).tiny
 

@@ -8,14 +8,15 @@ import numpy as np
 from onnx import ModelProto, helper
 
 from classicnets._core import __version__
-from classicnets.hamming import HammingNetwork
-from classicnets.mlp import MLPClassifier, MLPRegressor, Perceptron
+from classicnets.core.state import State
+from classicnets.jobs import TableModel
+from classicnets.networks.hamming import HammingNetwork
+from classicnets.networks.mlp import MLPClassifier, MLPRegressor, Perceptron
+from classicnets.networks.radial import GRNNRegressor, PNNClassifier
+from classicnets.networks.som import SOM, SOMClassifier, SOMRegressor
 from classicnets.onnx_export import layered, maps, radial
 from classicnets.onnx_export.graph import Graph, Output, described
-from classicnets.radial import GRNNRegressor, PNNClassifier
-from classicnets.som import SOM, SOMClassifier, SOMRegressor
-from classicnets.state import State
-from classicnets.tables import TableModel, names
+from classicnets.tables import names
 
 Builder: TypeAlias = Callable[[Graph, str, State], dict[str, Output]]
 

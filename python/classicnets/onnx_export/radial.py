@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from classicnets import scaling
+from classicnets.core import scaling
+from classicnets.core.state import Array, State
 from classicnets.onnx_export.graph import Graph, Output, differences, labels, limits_for
-from classicnets.state import Array, State
 
 
 class _Layer(NamedTuple):

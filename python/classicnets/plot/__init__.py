@@ -1,6 +1,6 @@
 """Pictures of fitted networks. Each function takes an optional `ax` and returns its axes."""
 
-from classicnets import extras
+from classicnets.core import extras
 
 extras.require("matplotlib", "plot", "Plotting")
 

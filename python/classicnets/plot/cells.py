@@ -9,9 +9,9 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 
+from classicnets.core.state import Array
+from classicnets.networks.som.trained import TrainedMap
 from classicnets.plot import style
-from classicnets.som.trained import TrainedMap
-from classicnets.state import Array
 
 _HEXAGON_SIDE = 1 / np.sqrt(3)
 _SMALLEST_FONT = 6.5

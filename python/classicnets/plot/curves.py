@@ -9,11 +9,11 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from sklearn.base import is_regressor
 
-from classicnets import validation
-from classicnets.hamming import maxnet
+from classicnets.core import validation
+from classicnets.networks.hamming import maxnet
+from classicnets.networks.radial.network import RadialNetwork
+from classicnets.networks.som.trained import TrainedMap
 from classicnets.plot import inputs, style
-from classicnets.radial.network import RadialNetwork
-from classicnets.som.trained import TrainedMap
 
 
 def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from classicnets.hamming import HammingNetwork, encodings, store
+from classicnets.core.state import Array
+from classicnets.networks.hamming import HammingNetwork, encodings, store
 from classicnets.plot import inputs, style
-from classicnets.state import Array
 
 MOST_INPUTS, MOST_ANSWERS = 40, 10
 # Left, top, right and bottom of each: upper left, top, upper right, middle, lower left, ...

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from classicnets import validation
-from classicnets.state import Array
+from classicnets.core import validation
+from classicnets.core.state import Array
 
 
 class Encoded(NamedTuple):

@@ -13,9 +13,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from scipy.sparse import coo_array
 
+from classicnets.core.state import Array
+from classicnets.networks.som.trained import TrainedMap
 from classicnets.plot import cells, inputs, style
-from classicnets.som.trained import TrainedMap
-from classicnets.state import Array
 
 MOST_PLANES = 100
 _EMPTY = "#F2F2F2"

@@ -11,13 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sklearn.base import is_classifier, is_regressor
 
-from classicnets import validation
-from classicnets.base import Network
-from classicnets.hamming import HammingNetwork
+from classicnets.core import validation
+from classicnets.core.estimator import Network
+from classicnets.core.state import Array
+from classicnets.networks.hamming import HammingNetwork
+from classicnets.networks.radial.network import RadialNetwork
+from classicnets.networks.som.trained import TrainedMap
 from classicnets.plot import curves, inputs, maps, plane, style
-from classicnets.radial.network import RadialNetwork
-from classicnets.som.trained import TrainedMap
-from classicnets.state import Array
 
 _MOST_DOTS = 3000
 _MOST_PLANES = 30

@@ -11,11 +11,11 @@ from matplotlib.lines import Line2D
 from scipy import ndimage
 from sklearn.base import is_regressor
 
-from classicnets import validation
+from classicnets.core import validation
+from classicnets.core.state import Array
+from classicnets.networks.som.trained import TrainedMap
 from classicnets.plot import inputs, style
 from classicnets.plot.cells import inner_edges
-from classicnets.som.trained import TrainedMap
-from classicnets.state import Array
 
 _PIXELS = 400
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from classicnets import extras
+from classicnets.core import extras
 from classicnets.tables import names
 from classicnets.tables.header import SAMPLE_ROWS, checked, find_header
 from classicnets.tables.table import Block, ReadOptions, Table, block_rows, counted, keys

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import polars as pl
 
-from classicnets.state import Array
+from classicnets.core.state import Array
 from classicnets.tables import names
 from classicnets.tables.table import Block, ReadOptions, Table, block_rows, counted, keys
 

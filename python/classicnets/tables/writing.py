@@ -14,8 +14,8 @@ import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from classicnets.files import replacing
-from classicnets.state import Array
+from classicnets.core.files import replacing
+from classicnets.core.state import Array
 from classicnets.tables.cells import is_plain, is_text
 from classicnets.tables.formats import STANDARD_STREAM, format_of
 

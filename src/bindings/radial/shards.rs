@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use super::{Matrix, Vector};
 use crate::bindings::arrays::{into_matrix, matrix, optional_slice};
 use crate::bindings::call::unknown;
-use crate::radial::shards::{self, Care, Kind};
+use crate::networks::radial::shards::{self, Care, Kind};
 
 type Partial<'py> = PyReadonlyArray2<'py, f64>;
 

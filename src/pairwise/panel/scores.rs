@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::{Form, Panel};
+use crate::kernels::simd::*;
+use crate::kernels::tile::{self, ROWS, Scalars, Tile, VECTORS, Vectors};
 use crate::runtime::ranges;
-use crate::simd::*;
-use crate::tile::{self, ROWS, Scalars, Tile, VECTORS, Vectors};
 
 /// Features summed together in wide data: a multiple of every level's lanes.
 pub(super) const RUN: usize = 96;

@@ -1,0 +1,1 @@
+"""What every network is built on. Only `estimator` imports scikit-learn."""

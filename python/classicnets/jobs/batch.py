@@ -1,0 +1,145 @@
+"""Running a model over files of any size, a block at a time."""
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+import polars as pl
+
+from classicnets.core.state import Array
+from classicnets.jobs.answers import Answerer
+from classicnets.jobs.model import TableModel
+from classicnets.jobs.quality import Report, judge_for
+from classicnets.tables.header import no_header
+from classicnets.tables.reading import open_table
+from classicnets.tables.streaming import read_ahead, write_behind
+from classicnets.tables.table import Block, ReadOptions, Table, block_rows
+from classicnets.tables.writing import output, writer_for
+
+# Told the rows just done and, if it is known, the share of all the input that is done.
+Progress: TypeAlias = Callable[[int, float | None], None]
+
+
+class Batch(NamedTuple):
+    block: Block
+    # The positions of the model's columns.
+    inputs: list[int]
+    # The positions of the columns that ride along: the kept ones, or the targets.
+    others: list[int]
+    progress: float | None
+
+
+@dataclass(frozen=True)
+class Job:
+    """A model and its input. `columns` stands in for the model's own names, in its order."""
+
+    model: TableModel
+    paths: Sequence[str]
+    options: ReadOptions = field(default_factory=ReadOptions)
+    columns: Sequence[str] = ()
+    progress: Progress = lambda rows, share: None
+
+    def predict(self, path: str, *, keep: Sequence[str] = (), proba: bool = False) -> None:
+        """Write the answers to `path`, in input order, after the columns in `keep`."""
+        answerer, write = Answerer(self.model, proba=proba), writer_for(path)
+        batches = self.batches(keep, lambda table: table.find_listed(keep), answerer.width)
+        schema = None
+        with (
+            output(path) as file,
+            read_ahead(batches) as ready,
+            write_behind(partial(write, file=file)) as put,
+        ):
+            for block, inputs, kept, progress in ready:
+                frame = joined(block, kept, answerer(self.encoded(block, inputs), block))
+                schema = schema or frame.schema
+                put(conformed(frame, schema, block.table))
+                self.progress(len(block), progress)
+
+    def evaluate(self, targets: Sequence[str] = ()) -> Report:
+        judge = judge_for(self.model)
+
+        def locate(table: Table) -> list[int]:
+            if targets or not judge.needs_targets:
+                return table.find_listed(targets)
+            return self.model.locate_targets(table)
+
+        with read_ahead(self.batches(targets, locate, 1)) as ready:
+            for block, inputs, positions, progress in ready:
+                judge.add(self.encoded(block, inputs), block, positions)
+                self.progress(len(block), progress)
+        return judge.report()
+
+    def batches(
+        self, names: Sequence[str], locate: Callable[[Table], list[int]], answer_width: int
+    ) -> Generator[Batch, None, None]:
+        recipe = self.model.recipe
+        known = [*(self.columns or self.model.known_names()), *names]
+        # A few short cells can stand for many features or many probabilities.
+        size = 4 * block_rows(len(recipe.feature_names) + answer_width)
+        for done, path in enumerate(self.paths):
+            with open_table(path, self.options, known) as table:
+                others = locate(table)
+                positions = self._positions(table, others)
+                paired = zip(recipe.columns, positions, strict=True)
+                table.expect_numbers({at for c, at in paired if c.kind == "number"} - set(others))
+                for whole in table.blocks([*positions, *others]):
+                    share = whole.progress and (done + whole.progress) / len(self.paths)
+                    for start in range(0, max(len(whole), 1), size):
+                        block = whole.take(slice(start, start + size))
+                        yield Batch(block, positions, others, share)
+
+    def encoded(self, block: Block, inputs: list[int]) -> Array:
+        return self.model.recipe.encode(block, inputs, self.model.missing_rule)
+
+    def _positions(self, table: Table, aside: list[int]) -> list[int]:
+        if not self.columns:
+            positions = self.model.locate(table, aside)
+            if table.has_unproven_header and not self.model.known_names():
+                self._refuse_data_as_header(table, positions)
+            return positions
+        positions = table.find_listed(self.columns)
+        if len(positions) != (count := self.model.n_features_in_):
+            raise ValueError(
+                f"--columns names {len(positions)} columns, but the model has {count}."
+            )
+        return positions
+
+    def _refuse_data_as_header(self, table: Table, positions: list[int]) -> None:
+        """With no names to go by, a first row that the model can score may well be data."""
+        try:
+            self.model.predict(pl.DataFrame([[table.names[at] for at in positions]], orient="row"))
+        except ValueError:
+            return
+        raise no_header(table.source, table.names)
+
+
+def joined(block: Block, kept: list[int], answers: pl.DataFrame) -> pl.DataFrame:
+    columns, taken = [], set(answers.columns)
+    for position in kept:
+        name = block.table.names[position]
+        while name in taken:
+            name = f"input_{name}"
+        taken.add(name)
+        columns.append(block[position].alias(name))
+    return pl.DataFrame([*columns, *answers])
+
+
+def conformed(frame: pl.DataFrame, schema: pl.Schema, table: Table) -> pl.DataFrame:
+    """A later file's kept columns, with the names and types that the first file gave them."""
+    if frame.schema == schema:
+        return frame
+    columns = []
+    for column, (name, dtype) in zip(frame, schema.items(), strict=True):
+        try:
+            cast = column.cast(dtype)
+            is_faithful = cast.cast(column.dtype).equals(column)
+        except pl.exceptions.PolarsError:
+            is_faithful = False
+        if not is_faithful:
+            raise ValueError(
+                f"{table.source} has {column.dtype} in column {column.name!r}, where the first "
+                f"file has {dtype}. Score the files separately."
+            )
+        columns.append(cast.alias(name))
+    return pl.DataFrame(columns)

@@ -1,0 +1,61 @@
+"""A column of class labels, kept as it was written."""
+
+import numpy as np
+import polars as pl
+
+from classicnets.core.state import Array
+from classicnets.jobs.recipe import refuse
+from classicnets.tables import cells
+from classicnets.tables.numbers import looks_numeric
+from classicnets.tables.table import Block
+
+_SPREADSHEET_ERROR = r"^\s*#([A-Z/0]+[!?]|N/A)\s*$"
+
+
+def compared(block: Block, position: int) -> pl.Series:
+    """The labels as text that is equal where they are. `NA` is a label like any other."""
+    keys = cells.tidy(cells.plain(block, position))
+    refuse([(keys == "").fill_null(True)], block, [position], "the label is missing")
+    return keys
+
+
+def training_labels(block: Block, position: int) -> Array:
+    keys, labels = compared(block, position), block[position]
+    if not cells.is_text(labels):
+        return labels.to_numpy()
+    # "cat " is a slip for "cat", not another class: the commonest spelling stands for both.
+    spellings = (
+        pl.DataFrame({"key": keys, "label": labels.cast(pl.String)})
+        .group_by("key", "label")
+        .len()
+        .sort(-pl.col("len").cast(pl.Int64), pl.col("label").str.len_bytes(), "label")
+        .unique("key", keep="first", maintain_order=True)
+    )
+    distinct = spellings["label"]
+    is_error = distinct.str.contains(_SPREADSHEET_ERROR)
+    if is_error.any() and looks_numeric(distinct.filter(~is_error)).all():
+        problem = "a spreadsheet's error stands where a label should"
+        refuse([keys.str.contains(_SPREADSHEET_ERROR)], block, [position], problem)
+    whole = distinct.cast(pl.Int64, strict=False)
+    # Whole numbers that print as they were written sort as numbers, and compare with numbers.
+    is_whole = block.table.is_untyped and whole.cast(pl.String).eq_missing(distinct).all()
+    classes = whole.to_numpy() if is_whole else np.array(distinct.to_list(), dtype=str)
+    return classes[keys.cast(pl.Enum(spellings["key"])).to_physical().to_numpy()]
+
+
+def refuse_measurements(block: Block, position: int) -> None:
+    """A classifier would make a class of every value."""
+    distinct = compared(block, position).unique()
+    is_varied = len(distinct) > max(20, len(block) // 2)
+    if is_varied and looks_numeric(distinct).all() and distinct.str.contains("[.,]").any():
+        raise ValueError(
+            f"{block.table.source}: column {block.table.names[position]!r} has {len(distinct):,} "
+            "different numbers, which are hardly classes. To predict a number, fit grnn, "
+            "mlp-regressor or som-regressor."
+        )
+
+
+def label_series(classes: Array) -> pl.Series:
+    return (
+        pl.Series(classes.tolist(), strict=False) if classes.dtype == object else pl.Series(classes)
+    )

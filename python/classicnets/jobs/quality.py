@@ -1,0 +1,149 @@
+"""How good a model is on a table, summed block by block."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+from sklearn.base import is_regressor
+
+from classicnets.core.state import Array
+from classicnets.jobs import labels
+from classicnets.jobs.answers import Answerer
+from classicnets.jobs.model import TableModel, is_map, predicts_labels
+from classicnets.jobs.recipe import real_targets
+from classicnets.tables import cells
+from classicnets.tables.table import Block
+
+Report: TypeAlias = dict[str, Any]
+
+# The matrix grows as the square of the count.
+MOST_CONFUSED_LABELS = 1000
+
+
+class Judge:
+    needs_targets = True
+
+    def __init__(self, model: TableModel) -> None:
+        self._model = model
+        self._rows = 0
+
+    def add(self, rows: Array, block: Block, targets: Sequence[int]) -> None:
+        """Take in the encoded `rows` of `block`, whose right answers are in columns `targets`."""
+        if len(block):
+            self._rows += len(block)
+            self._add(rows, block, targets)
+
+    def report(self) -> Report:
+        if not self._rows:
+            raise ValueError("There are no rows to evaluate.")
+        return {"rows": self._rows, **self._figures()}
+
+    def _add(self, rows: Array, block: Block, targets: Sequence[int]) -> None:
+        raise NotImplementedError
+
+    def _figures(self) -> Report:
+        raise NotImplementedError
+
+
+def judge_for(model: TableModel) -> Judge:
+    if is_regressor(model.estimator_):
+        return _RegressionJudge(model)
+    if is_map(model.estimator_) and not predicts_labels(model.estimator_):
+        return _MapJudge(model)
+    return _ClassJudge(model)
+
+
+class _ClassJudge(Judge):
+    def __init__(self, model: TableModel) -> None:
+        super().__init__(model)
+        self._answerer = Answerer(model)
+        self._pairs: Counter[tuple[str, str]] = Counter()
+
+    def _add(self, rows: Array, block: Block, targets: Sequence[int]) -> None:
+        answers = self._answerer(rows, block)
+        if len(targets) != 1 or "prediction" not in answers:
+            raise ValueError("Accuracy needs one label a row: one output and one --target column.")
+        given, truth = answers["prediction"], labels.compared(block, targets[0])
+        counts = pl.DataFrame({"truth": truth, "given": cells.tidy(given)}).group_by(pl.all()).len()
+        self._pairs.update({(true, answer): count for true, answer, count in counts.rows()})
+
+    def _figures(self) -> Report:
+        network = self._model.estimator_
+        classes = network.classes_ if predicts_labels(network) else np.array([], int)
+        known = cells.tidy(labels.label_series(classes)).to_list()
+        pairs = _respelled(self._pairs, known)
+        right = sum(count for (true, answer), count in pairs.items() if true == answer)
+        names = list(dict.fromkeys([*known, *sorted({label for pair in pairs for label in pair})]))
+        figures: Report = {"accuracy": right / self._rows}
+        if len(names) <= MOST_CONFUSED_LABELS:
+            matrix = [[pairs[true, answer] for answer in names] for true in names]
+            figures |= {"labels": names, "confusion_matrix": matrix}
+        return figures
+
+
+def _respelled(pairs: Counter[tuple[str, str]], known: list[str]) -> Counter[tuple[str, str]]:
+    """Programs rewrite 1 as 1.0 and true as TRUE. Such a label counts as the one it stands for."""
+
+    def value(label: str) -> str:
+        if label.lower() in ("true", "false"):
+            return label.lower()
+        return re.sub(r"^(-?\d+)[.,]0+$", r"\1", label)
+
+    spelling = {value(label): label for label in known} | {label: label for label in known}
+    result: Counter[tuple[str, str]] = Counter()
+    for (true, answer), count in pairs.items():
+        result[spelling.get(true, spelling.get(value(true), true)), answer] += count
+    return result
+
+
+class _RegressionJudge(Judge):
+    def __init__(self, model: TableModel) -> None:
+        super().__init__(model)
+        self._squared_error: Any = 0.0
+        self._mean: Any = 0.0
+        self._scatter: Any = 0.0
+
+    def _add(self, rows: Array, block: Block, targets: Sequence[int]) -> None:
+        truth = real_targets(block, targets)
+        given = self._model.estimator_.predict(rows).reshape(len(truth), -1)
+        if given.shape != truth.shape:
+            raise ValueError(
+                f"The model has {given.shape[1]} outputs, but --target names {truth.shape[1]}."
+            )
+        self._squared_error += np.square(truth - given).sum(axis=0)
+        # Chan's update, which does not cancel when the targets are far from zero.
+        mean, share = truth.mean(axis=0), len(truth) / self._rows
+        between = np.square(mean - self._mean) * (self._rows - len(truth)) * share
+        self._scatter += np.square(truth - mean).sum(axis=0) + between
+        self._mean += (mean - self._mean) * share
+
+    def _figures(self) -> Report:
+        # R² is undefined for a constant target.
+        varies = (self._scatter > self._rows * np.square(2**-50 * self._mean)).all()
+        return {
+            "rmse": float(np.sqrt(self._squared_error.mean() / self._rows)),
+            "r2": float(1 - (self._squared_error / self._scatter).mean()) if varies else None,
+        }
+
+
+class _MapJudge(Judge):
+    needs_targets = False
+
+    def __init__(self, model: TableModel) -> None:
+        super().__init__(model)
+        self._observed = 0
+        self._sums = {"quantization_error": 0.0, "topographic_error": 0.0}
+
+    def _add(self, rows: Array, block: Block, targets: Sequence[int]) -> None:
+        rows = rows[~np.isnan(rows).all(axis=1)]
+        self._observed += len(rows)
+        for name in self._sums if len(rows) else ():
+            self._sums[name] += len(rows) * float(getattr(self._model.estimator_, name)(rows))
+
+    def _figures(self) -> Report:
+        if not self._observed:
+            raise ValueError("There are no values to evaluate: every cell is empty.")
+        return {name: total / self._observed for name, total in self._sums.items()}

@@ -1,0 +1,1 @@
+"""The networks, a folder each. None imports another."""

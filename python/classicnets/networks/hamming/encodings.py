@@ -1,0 +1,270 @@
+"""Patterns as users give them, turned into the core's codes and back again."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, NoReturn
+
+import numpy as np
+from scipy.sparse import issparse
+
+from classicnets.core import validation
+from classicnets.core.state import Array
+
+ENCODINGS = ("bits", "packed", "hex", "symbols")
+TEXT_TYPES = ("str", "bytes")
+PACKED_TYPES = ("uint8", "int64", "uint64")
+NUMBER_TYPES = (
+    "bool",
+    *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
+    *(f"float{bits}" for bits in (16, 32, 64)),
+)
+
+_NUMBERS = (int, float, np.integer, np.floating, np.bool_)
+_HEX_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
+_NOT_HEX = 16
+_NIBBLE_OF = np.full(256, _NOT_HEX, np.uint8)
+_NIBBLE_OF[_HEX_DIGITS] = _NIBBLE_OF[list(b"0123456789ABCDEF")] = np.arange(16)
+
+
+@dataclass(frozen=True)
+class Form:
+    """How rows were written, so that patterns can be handed back alike."""
+
+    # One of NUMBER_TYPES or TEXT_TYPES.
+    dtype: str
+    # One value a row, with no axis for columns.
+    is_flat: bool = False
+    # What stands for a clear bit in a table of bits: 0 or −1, or None if no bit was clear.
+    off: int | None = None
+
+    @property
+    def is_text(self) -> bool:
+        return self.dtype in TEXT_TYPES
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """`codes` has a row of packed bits (uint8) or of code points (uint32) for each row given."""
+
+    codes: Array
+    width: int
+    form: Form
+    # The letters' cases in hexadecimal text, a bit a digit, unless all are small.
+    capitals: Array | None = None
+
+
+def encode(X: Any, encoding: str, binarize: float | None, width: int | None) -> Encoded:
+    """Check `X` and pack it. Text must be `width` wide, if that is given."""
+    if binarize is not None:
+        return _above(X, binarize, fewest_rows=int(width is None))
+    cells = _cells(X, exact=encoding == "packed")
+    if cells.shape in ((0,), (0, 1)) and width is not None:
+        is_symbols = encoding == "symbols"
+        shape, dtype = ((0, width), "u4") if is_symbols else ((0, -(-width // 8)), "u1")
+        return Encoded(np.zeros(shape, dtype), width, Form("str", is_flat=True))
+    if cells.size == 0 and (width is None or len(cells)):
+        raise ValueError(f"X has shape {cells.shape}, but needs at least one row and one column.")
+    if encoding == "packed":
+        return _from_integers(cells)
+    if encoding == "bits" and not _is_text(cells):
+        return _from_table(cells)
+    return _from_text(cells, encoding, width)
+
+
+def decode(patterns: Encoded, encoding: str) -> Array:
+    """The rows that `encode` was given."""
+    codes, width, form = patterns.codes, patterns.width, patterns.form
+    if encoding == "packed":
+        rows = codes.view(np.dtype(form.dtype).newbyteorder("<")).astype(form.dtype)
+    elif encoding == "symbols":
+        rows = _joined(codes, form)
+    elif encoding == "hex":
+        nibbles = np.stack([codes >> 4, codes & 15], axis=2).reshape(-1, 2 * codes.shape[1])
+        digits = _HEX_DIGITS[nibbles[:, : width // 4]]
+        if patterns.capitals is not None:
+            digits -= 32 * np.unpackbits(patterns.capitals, axis=1, count=width // 4)
+        rows = _joined(digits, form)
+    else:
+        bits = np.unpackbits(codes, axis=1, count=width)
+        if form.is_text:
+            rows = _joined(bits + ord("0"), form)
+        else:
+            rows = (2 * bits.view(np.int8) - 1 if form.off else bits).astype(form.dtype)
+    return rows[:, 0] if form.is_flat else rows
+
+
+def _cells(X: Any, *, exact: bool) -> Array:
+    """`X` as an array, without letting NumPy turn numbers into text or round long integers."""
+    if issparse(X):
+        raise TypeError("X is sparse, but dense data is required. Use X.toarray().")
+    if isinstance(X, str | bytes | Integral):
+        raise TypeError(f"X must hold one row for each pattern: pass [{X!r}] for a single one.")
+    if np.ma.is_masked(X):
+        _refuse(X.data, np.ma.getmaskarray(X), "a masked value cannot be compared")
+    if isinstance(X, np.ndarray):
+        cells = np.asarray(X)
+    elif isinstance(X, list | tuple) and X and isinstance(X[0], str | bytes):
+        cells = np.fromiter(X, object, len(X))
+    else:
+        cells = _converted(X, exact)
+    if cells.ndim not in (1, 2):
+        raise ValueError(f"X must have one or two axes, but its shape is {cells.shape}.")
+    return cells
+
+
+def _converted(X: Any, exact: bool) -> Array:
+    try:
+        cells = np.asarray(X)
+    except ValueError:
+        lengths = [np.size(np.asarray(row, object)) for row in X]
+        row = next((row for row, length in enumerate(lengths) if length != lengths[0]), 0)
+        raise ValueError(
+            f"X has {lengths[row]} values at row {row}, but {lengths[0]} at row 0."
+        ) from None
+    if cells.dtype.kind in "SU" or (exact and cells.dtype.kind == "f"):
+        if hasattr(X, "iloc"):
+            return X.astype(object).to_numpy()
+        return np.array(X.rows() if hasattr(X, "rows") else list(X), dtype=object)
+    return cells
+
+
+def _refuse(cells: Array, wrong: Array, reason: str) -> NoReturn:
+    place = np.unravel_index(np.argmax(wrong), wrong.shape)
+    where = f"row {place[0]}" + (f", column {place[1]}" if len(place) > 1 else "")
+    value = cells[place]
+    value = value.item() if isinstance(value, np.generic) else value
+    shown = "NaN" if isinstance(value, float) and value != value else repr(value)
+    raise ValueError(f"X has {shown} at {where}, but {reason}.")
+
+
+def _each(test: Any, cells: Array) -> Array:
+    return np.frompyfunc(test, 1, 1)(cells).astype(bool)
+
+
+def _above(X: Any, threshold: float, fewest_rows: int) -> Encoded:
+    values = validation.matrix(X, "X", fewest_rows=fewest_rows)
+    validation.require_finite(values, "X")
+    # As a float64, the threshold is not rounded to float32 data's precision.
+    return _packed_bits(values > np.float64(threshold), Form("bool", off=0))
+
+
+def _packed_bits(bits: Array, form: Form) -> Encoded:
+    return Encoded(np.ascontiguousarray(np.packbits(bits, axis=1)), bits.shape[1], form)
+
+
+def _from_table(cells: Array) -> Encoded:
+    if cells.ndim == 1:
+        raise ValueError(
+            "X must be a table of bits, a row for each pattern, but it has one axis. Reshape your "
+            'data with X.reshape(1, -1) if it is one pattern. Integers need encoding="packed".'
+        )
+    if cells.dtype.kind == "b":
+        return _packed_bits(cells, Form("bool", off=0))
+    reason = 'bits are 0 and 1, or -1 and 1: see encoding="packed" and binarize for other numbers'
+    if cells.dtype.kind == "O":
+        if not all(issubclass(kind, _NUMBERS) for kind in set(map(type, cells.flat))):
+            _refuse(cells, _each(lambda cell: not isinstance(cell, _NUMBERS), cells), reason)
+    elif cells.dtype.kind not in "iuf":
+        raise TypeError(f"X holds {cells.dtype}, but {reason}.")
+    ones = cells == 1
+    clear = cells.size - np.count_nonzero(ones)
+    # Python's objects and long doubles have no name that means the same on every machine.
+    dtype = cells.dtype.name if cells.dtype.name in NUMBER_TYPES else "int64"
+    for off in (0, -1):
+        if np.count_nonzero(cells == off) == clear:
+            return _packed_bits(ones, Form(dtype, off=off if clear else None))
+    first_clear = cells.flat[np.argmin(ones)]
+    _refuse(cells, ~ones & (cells != (-1 if first_clear == -1 else 0)), reason)
+
+
+def _from_integers(cells: Array) -> Encoded:
+    reason = 'encoding="packed" takes rows of uint8, or 64-bit integers'
+    if cells.dtype.kind == "O":
+        fits = _each(
+            lambda cell: isinstance(cell, Integral) and -(2**63) <= int(cell) < 2**64, cells
+        )
+        if not fits.all():
+            _refuse(cells, ~fits, reason)
+        cells = np.asarray(np.frompyfunc(int, 1, 1)(cells))
+        is_signed = cells.max(initial=0) < 2**63
+        cells = cells.astype(np.int64) if is_signed else (cells % 2**64).astype(np.uint64)
+    dtype = cells.dtype
+    if dtype.kind + str(dtype.itemsize) not in ("u1", "i8", "u8"):
+        raise TypeError(f"X holds {dtype} from row 0 on, but {reason}.")
+    is_flat = cells.ndim == 1
+    if is_flat and dtype.itemsize == 1:
+        raise ValueError("X must have a row of bytes for each pattern. Reshape your data.")
+    words = np.ascontiguousarray(cells[:, None] if is_flat else cells, dtype.newbyteorder("<"))
+    codes = words.view(np.uint8)
+    name = "uint8" if dtype.itemsize == 1 else "int64" if dtype.kind == "i" else "uint64"
+    return Encoded(codes, 8 * codes.shape[1], Form(name, is_flat))
+
+
+def _is_text(cells: Array) -> bool:
+    if cells.dtype.kind == "O" and cells.size == len(cells):
+        return any(isinstance(cell, str | bytes) for cell in cells.flat)
+    return cells.dtype.kind in "SUT"
+
+
+def _from_text(cells: Array, encoding: str, width: int | None) -> Encoded:
+    if cells.ndim == 2 and cells.shape[1] != 1:
+        raise ValueError(f"X has {cells.shape[1]} columns, but text must be one string a row.")
+    per_character = 4 if encoding == "hex" else 1
+    characters = _characters(cells.reshape(-1), width and width // per_character)
+    form = Form("bytes" if characters.dtype == np.uint8 else "str", is_flat=cells.ndim == 1)
+    if encoding == "symbols":
+        return Encoded(np.require(characters, np.uint32, ["C", "A"]), characters.shape[1], form)
+    if encoding == "bits":
+        _require_characters(characters, characters | 1 != ord("1"), "0 or 1")
+        return _packed_bits(characters == ord("1"), form)
+    nibbles = _NIBBLE_OF[np.minimum(characters, 255).astype(np.uint8, copy=False)]
+    _require_characters(characters, nibbles == _NOT_HEX, "a hexadecimal digit")
+    codes = nibbles[:, ::2] << 4
+    codes[:, : nibbles.shape[1] // 2] |= nibbles[:, 1::2]
+    is_capital = (nibbles > 9) & (characters < ord("a"))
+    capitals = np.packbits(is_capital, axis=1) if is_capital.any() else None
+    return Encoded(np.ascontiguousarray(codes), 4 * nibbles.shape[1], form, capitals)
+
+
+def _characters(texts: Array, length: int | None) -> Array:
+    """Equally long strings as rows of code points, or of bytes."""
+    kind = texts.dtype.kind
+    if kind in "SU":
+        lengths = np.strings.str_len(texts)
+    else:
+        texts = texts.astype(object, copy=False)
+        text_type = bytes if len(texts) and isinstance(texts[0], bytes) else str
+        if not all(issubclass(found, text_type) for found in set(map(type, texts))):
+            is_text = _each(lambda text: isinstance(text, text_type), texts)
+            _refuse(texts, ~is_text, f"every row must be text ({text_type.__name__})")
+        kind = "S" if text_type is bytes else "U"
+        lengths = np.fromiter(map(len, texts), np.intp, len(texts))
+    expected = length or int(lengths[0])
+    if expected == 0:
+        raise ValueError("X has an empty string at row 0.")
+    if (lengths != expected).any():
+        row = np.argmax(lengths != expected)
+        model = "the patterns have" if length else "row 0 has"
+        raise ValueError(f"X has {lengths[row]} characters at row {row}, but {model} {expected}.")
+    texts = np.require(texts, f"{kind}{expected}", ["C", "A"])
+    return texts.view(np.uint8 if kind == "S" else np.uint32).reshape(-1, expected)
+
+
+def _require_characters(characters: Array, wrong: Array, expected: str) -> None:
+    if wrong.any():
+        row, position = np.unravel_index(np.argmax(wrong), wrong.shape)
+        raise ValueError(
+            f"X has {chr(characters[row, position])!r} at row {row}, position {position}, "
+            f"which is not {expected}."
+        )
+
+
+def _joined(characters: Array, form: Form) -> Array:
+    kind, unit = ("S", np.uint8) if form.dtype == "bytes" else ("U", np.uint32)
+    width = characters.shape[1]
+    texts = characters.astype(unit, order="C").view(f"{kind}{width}")
+    if characters[:, -1].all():
+        return texts
+    # NumPy's fixed-width text drops trailing NULs, so such rows come back as objects.
+    nul = b"\0" if kind == "S" else "\0"
+    return np.frompyfunc(lambda text: text.ljust(width, nul), 1, 1)(texts)

@@ -1,0 +1,64 @@
+"""Nearest lists, and what follows from them alone, wherever the patterns are kept.
+
+A nearest list is `(distances, indices)` with a row for each query: nearest first, ties by lowest
+index. Each function needs lists of the length it names, or of all the patterns if they are fewer.
+"""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from classicnets import _core
+from classicnets.core.estimator import Call
+from classicnets.core.state import Array
+
+Lists: TypeAlias = tuple[Array, Array]
+
+NO_ANSWER = -1
+
+
+def merge(
+    shards: Sequence[Lists], offsets: Sequence[int], k: int, call: Call = (None, None)
+) -> Lists:
+    """The `k` nearest over several shards, each of whose patterns are numbered from its offset."""
+    parts = [(_plain(lists), int(offset)) for lists, offset in zip(shards, offsets, strict=True)]
+    return _core.merge_nearest([part for part in parts if part[0][1].shape[1]], k, call)
+
+
+def winners(nearest: Lists) -> Array:
+    """The fixed point of one competition. Needs lists of one."""
+    return np.ascontiguousarray(nearest[1][:, 0])
+
+
+def answers(
+    nearest: Lists, width: int, epsilon: float, max_answers: int, call: Call = (None, None)
+) -> Lists:
+    """Each competition's winner, or −1 in both arrays for a skip. Needs lists of `max_answers`."""
+    return _core.hamming_answers(_plain(nearest), width, float(epsilon), max_answers, call)
+
+
+def similarities(distances: Array, width: int) -> Array:
+    """The share of matching positions, or −1 for a skip."""
+    return np.where(distances == NO_ANSWER, NO_ANSWER, (width - distances) / width)
+
+
+def matches(nearest: Lists, max_distance: float | None, min_margin: float) -> Array:
+    """The winner, or −1 if it is too far or leads by too little. A margin needs lists of two."""
+    distances, indices = nearest
+    accepted = distances[:, 0] <= (np.inf if max_distance is None else max_distance)
+    if distances.shape[1] > 1:
+        accepted &= distances[:, 1] - distances[:, 0] >= min_margin
+    return np.where(accepted, indices[:, 0], NO_ANSWER)
+
+
+def require_distance(value: Any, name: str) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number of positions, not {value!r}.")
+    if not value >= 0:  # type: ignore[operator]
+        raise ValueError(f"{name} must be zero or more, not {value}.")
+
+
+def _plain(lists: Lists) -> Lists:
+    return np.require(lists[0], np.int64, ["C", "A"]), np.require(lists[1], np.int64, ["C", "A"])

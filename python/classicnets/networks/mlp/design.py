@@ -1,0 +1,72 @@
+"""A layered network's shape and functions, and its weights as the one vector the core takes."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from classicnets import _core
+from classicnets.core import scaling
+from classicnets.core.state import Array, State
+
+
+class Design(NamedTuple):
+    sizes: list[int]
+    activation: str
+    out_activation: str
+    loss: str
+    steepness: float
+    # Offsets and gains.
+    input_scaling: tuple[Array, Array] | None
+    # Offsets and scales.
+    target_scaling: tuple[Array, Array] | None
+
+    @classmethod
+    def of(cls, state: State) -> "Design":
+        coefs, intercepts = state["coefs_"], state["intercepts_"]
+        sizes = [state["n_features_in_"], *map(len, intercepts)]
+        if not coefs or [coef.shape for coef in coefs] != list(pairwise(sizes)):
+            raise ValueError(
+                f"coefs_ of shapes {[coef.shape for coef in coefs]} do not join {sizes[0]} "
+                f"features to intercepts_ of lengths {sizes[1:]}"
+            )
+        if not 0 < state["_steepness"] < np.inf:
+            raise ValueError("steepness must be positive and finite")
+        offset, scale = state["feature_offset_"], state["feature_scale_"]
+        is_scaled = offset.any() or (scale != 1).any()
+        return cls(
+            sizes,
+            state["_activation"],
+            state["out_activation_"],
+            state["_loss"],
+            state["_steepness"],
+            (offset, scaling.gain(scale)) if is_scaled else None,
+            (state["target_offset_"], state["target_scale_"]) if "target_scale_" in state else None,
+        )
+
+    def core(self, weights: Array) -> _core.Mlp:
+        return _core.Mlp(self, weights[None])
+
+    def layers(self, weights: Array) -> State:
+        """`coefs_` and `intercepts_`, as views of the flat weights."""
+        shapes = [(inputs + 1, outputs) for inputs, outputs in pairwise(self.sizes)]
+        pieces = np.split(weights, np.cumsum([rows * columns for rows, columns in shapes[:-1]]))
+        matrices = [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)]
+        return {"coefs_": [m[:-1] for m in matrices], "intercepts_": [m[-1] for m in matrices]}
+
+    def decaying(self) -> Array:
+        """1 for each flat weight that the L2 term counts, and 0 for each bias."""
+        shapes = list(pairwise(self.sizes))
+        return flat([np.ones(shape) for shape in shapes], [np.zeros(size) for _, size in shapes])
+
+    @property
+    def reported_share(self) -> float:
+        """scikit-learn reports the squared error's mean over outputs, but descends their sum."""
+        return 1 / self.sizes[-1] if self.loss == "squared_error" else 1.0
+
+
+def flat(coefs: Sequence[Array], intercepts: Sequence[Array]) -> Array:
+    """Each layer's weights, row by row, followed by its biases."""
+    layers = zip(coefs, intercepts, strict=True)
+    return np.concatenate([part.ravel() for layer in layers for part in layer])

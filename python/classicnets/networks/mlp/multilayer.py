@@ -1,0 +1,297 @@
+"""What the multilayer classifier and regressor share: scikit-learn's parameters and training."""
+
+import warnings
+from itertools import pairwise
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import train_test_split
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from classicnets.core import validation
+from classicnets.core.state import Array, State
+from classicnets.networks.mlp.layered import COUNT, NOT_NEGATIVE, POSITIVE, LayeredNetwork
+from classicnets.networks.mlp.solvers import MOST_LM_WEIGHTS, Examples, Settings
+
+ACTIVATIONS = [StrOptions({"identity", "logistic", "tanh", "relu"})]
+_FRACTION = [Interval(Real, 0, 1, closed="left")]
+
+
+def is_stochastic(model: "MultilayerPerceptron") -> bool:
+    if model.solver not in ("sgd", "adam"):
+        raise AttributeError(f"partial_fit needs solver 'sgd' or 'adam', not {model.solver!r}.")
+    return True
+
+
+class MultilayerPerceptron(LayeredNetwork):
+    _parameter_constraints = {
+        **LayeredNetwork._parameter_constraints,
+        "hidden_layer_sizes": ["array-like", Interval(Integral, 1, None, closed="left")],
+        "activation": ACTIVATIONS,
+        "solver": [StrOptions({"adam", "sgd", "lbfgs", "lm"})],
+        "alpha": NOT_NEGATIVE,
+        "batch_size": [StrOptions({"auto"}), *COUNT],
+        "learning_rate": [StrOptions({"constant", "invscaling", "adaptive"})],
+        "learning_rate_init": POSITIVE,
+        "power_t": NOT_NEGATIVE,
+        "warm_start": ["boolean"],
+        "momentum": [Interval(Real, 0, 1, closed="both")],
+        "nesterovs_momentum": ["boolean"],
+        "early_stopping": ["boolean"],
+        "validation_fraction": _FRACTION,
+        "beta_1": _FRACTION,
+        "beta_2": _FRACTION,
+        "epsilon": POSITIVE,
+        "max_fun": COUNT,
+        "dropout": _FRACTION,
+        "init": [StrOptions({"glorot", "uniform"})],
+    }
+
+    def _keep(self, parameters: dict[str, Any]) -> None:
+        """Store a constructor's `locals()`."""
+        for name in parameters.keys() - {"self"}:
+            setattr(self, name, parameters[name])
+
+    def _first_targets(self, y: Any, rows: int, classes: Any) -> tuple[State, int]:
+        """The state that describes the targets, and the number of output neurons."""
+        raise NotImplementedError
+
+    def _examples(self, state: State, rows: Any, y: Any, weights: Array, name: str) -> Examples:
+        raise NotImplementedError
+
+    def _head(self, state: State) -> State:
+        """`out_activation_` and `_loss`."""
+        raise NotImplementedError
+
+    def _target_scaling(self, examples: Examples) -> State:
+        return {}
+
+    @property
+    def n_layers_(self) -> int:
+        """The number of layers, the input included."""
+        return len(self._state()["coefs_"]) + 1
+
+    @property
+    def loss_(self) -> float | None:
+        """The last epoch's training loss."""
+        return float(losses[-1]) if len(losses := self._state()["_losses"]) else None
+
+    @property
+    def best_loss_(self) -> float | None:
+        """The lowest training loss; None under early stopping, as in scikit-learn."""
+        losses = self._state()["_losses"]
+        return float(losses.min()) if len(losses) and not self.early_stopping else None
+
+    @property
+    def validation_loss_curve_(self) -> list[float] | None:
+        """The validation loss of each epoch, if there were validation rows."""
+        return None if (curves := self._state()["_validation"]) is None else curves[:, 0].tolist()
+
+    @property
+    def validation_scores_(self) -> list[float] | None:
+        """The validation accuracy or R² of each epoch, if there were validation rows."""
+        return None if (curves := self._state()["_validation"]) is None else curves[:, 1].tolist()
+
+    @property
+    def best_validation_score_(self) -> float | None:
+        """The validation score of the epoch with the lowest validation loss."""
+        curves = self._state()["_validation"]
+        return None if curves is None else float(curves[curves[:, 0].argmin(), 1])
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Train the network.
+
+        With `X_val` and `y_val`, their loss is recorded at every epoch, and `early_stopping`
+        watches it instead of setting `validation_fraction` of X aside.
+        """
+        continuing = self.warm_start and self.__sklearn_is_fitted__()
+        state, examples, random = self._prepare(X, y, sample_weight, None, continuing=continuing)
+        held_out = None
+        if (X_val is None) != (y_val is None):
+            raise ValueError("X_val and y_val must be given together.")
+        if X_val is not None:
+            held_out = self._given_validation(state, X, X_val, y_val, sample_weight_val)
+        elif self.early_stopping:
+            examples, held_out = self._split(examples, random)
+        settings = self._settings(examples, random)
+        if not self._train(
+            state | {"_validation": None}, settings, examples, held_out, resuming=False
+        ):
+            warnings.warn(
+                f"Maximum iterations ({self.max_iter}) reached and the optimization hasn't "
+                "converged yet.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def hidden_activations(self, X: Any) -> list[Array]:
+        """Each hidden layer's outputs, rows by neurons."""
+        rows, layers = self._rows(X, sparse=True), range(self.n_layers_ - 2)
+        return [self._scored(self._engine.hidden, rows, layer) for layer in layers]
+
+    def _one_epoch(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
+        continuing = self.__sklearn_is_fitted__()
+        state, examples, random = self._prepare(X, y, sample_weight, classes, continuing=continuing)
+        settings = self._settings(examples, random)._replace(epochs=1, early_stopping=False)
+        self._train(state, settings, examples, resuming=True)
+        return self
+
+    def _prepare(
+        self, X: Any, y: Any, sample_weight: Any, classes: Any, *, continuing: bool
+    ) -> tuple[State, Examples, np.random.RandomState]:
+        self._validate_params()
+        validation.require_target(y, self)
+        rows, state = self._training_rows(X, continuing=continuing, sparse=True)
+        weights = validation.sample_weights(sample_weight, rows.shape[0])
+        hidden, random = self._hidden_sizes(), check_random_state(self.random_state)
+        if continuing:
+            if hidden != (known := [len(bias) for bias in self.intercepts_[:-1]]):
+                raise ValueError(
+                    f"hidden_layer_sizes is {hidden}, but the fitted network has {known}."
+                )
+            outputs = self.n_outputs_
+        else:
+            described, outputs = self._first_targets(y, rows.shape[0], classes)
+            state |= described
+        sizes = [rows.shape[1], *hidden, outputs]
+        self._check_solver(sum((inputs + 1) * width for inputs, width in pairwise(sizes)))
+        if not continuing:
+            coefs, intercepts = self._initial_weights(sizes, rows.dtype, random)
+            state |= self._untrained(coefs, intercepts, self._columns(rows, weights))
+        state |= self._functions(state)
+        examples = self._examples(state, rows, y, weights, "y")
+        return state | ({} if continuing else self._target_scaling(examples)), examples, random
+
+    def _functions(self, state: State) -> State:
+        return {
+            "_activation": self.activation,
+            "_steepness": float(self.steepness),
+            **self._head(state),
+        }
+
+    def _hidden_sizes(self) -> list[int]:
+        given = self.hidden_layer_sizes
+        sizes = [given] if isinstance(given, Integral) else list(given)
+        if not all(isinstance(size, Integral) and int(size) > 0 for size in sizes):
+            raise ValueError(f"hidden_layer_sizes must be > 0 and whole numbers, got {sizes}.")
+        return [int(size) for size in sizes]
+
+    def _check_solver(self, weights: int) -> None:
+        # The weights, two moments, and the copies kept of the last whole epoch.
+        validation.require_memory(weights * 8 * 8, f"hidden_layer_sizes with {weights:,} weights")
+        if self.dropout and self.solver in ("lbfgs", "lm"):
+            raise ValueError(
+                f"dropout needs solver 'sgd' or 'adam': {self.solver!r} needs a steady loss."
+            )
+        if self.solver == "lm" and getattr(self, "loss", None) != "squared_error":
+            raise ValueError(
+                "solver='lm' minimises a squared error, so it is for regression with that loss."
+            )
+        if self.solver == "lm" and weights > MOST_LM_WEIGHTS:
+            raise ValueError(
+                f"A network of {weights:,} weights is too large for solver='lm', which factorises "
+                f"a matrix of weights × weights at every step. The limit is {MOST_LM_WEIGHTS:,}: "
+                "use smaller hidden_layer_sizes, or solver='lbfgs' or 'adam'."
+            )
+
+    def _initial_weights(
+        self, sizes: list[int], dtype: Any, random: np.random.RandomState
+    ) -> tuple[list[Array], list[Array]]:
+        """Drawn in scikit-learn's order, so that one seed starts both from the same weights."""
+        coefs, intercepts = [], []
+        for inputs, outputs in pairwise(sizes):
+            glorot = np.sqrt((2 if self.activation == "logistic" else 6) / (inputs + outputs))
+            bound = 1.0 if self.init == "uniform" else glorot
+            coefs.append(random.uniform(-bound, bound, (inputs, outputs)).astype(dtype))
+            intercepts.append(random.uniform(-bound, bound, outputs).astype(dtype))
+        return coefs, intercepts
+
+    def _given_validation(
+        self, state: State, X: Any, X_val: Any, y_val: Any, weights: Any
+    ) -> Examples:
+        rows = validation.matrix(X_val, "X_val", sparse=True)
+        validation.require_finite(rows, "X_val")
+        names = [validation.column_labels(table) for table in (X, X_val)]
+        if rows.shape[1] != state["n_features_in_"] or (None not in names and names[0] != names[1]):
+            raise ValueError("X_val must have the columns of X, in the same order.")
+        weights = validation.sample_weights(weights, rows.shape[0], "sample_weight_val")
+        return self._examples(state, rows, y_val, weights, "y_val")
+
+    def _split(
+        self, examples: Examples, random: np.random.RandomState
+    ) -> tuple[Examples, Examples]:
+        counted = np.flatnonzero(examples.weights)
+        size = int(np.ceil(self.validation_fraction * len(counted)))
+        if not 2 <= size < len(counted):
+            raise ValueError(
+                f"The validation set is too small or too large: {size} of {len(counted)} samples. "
+                "Change validation_fraction, or give X_val and y_val."
+            )
+        strata = None
+        if examples.targets.ndim == 1:
+            counts = np.unique_counts(examples.targets[counted]).counts
+            if counts.min() > 1 and len(counts) <= min(size, len(counted) - size):
+                strata = examples.targets[counted]
+        parts = train_test_split(counted, test_size=size, random_state=random, stratify=strata)
+        training, held_out = (Examples(*(table[part] for table in examples)) for part in parts)
+        return training, held_out
+
+    def _settings(self, examples: Examples, random: np.random.RandomState) -> Settings:
+        return Settings(
+            solver=self.solver,
+            rate=self.learning_rate_init,
+            epochs=self.max_iter,
+            tolerance=self.tol,
+            patience=self.n_iter_no_change,
+            shuffle=self.shuffle,
+            seed=random.randint(2**31),
+            batch=min(200 if self.batch_size == "auto" else self.batch_size, len(examples.weights)),
+            alpha=self.alpha,
+            schedule=self.learning_rate,
+            power_t=self.power_t,
+            momentum=self.momentum,
+            nesterov=self.nesterovs_momentum,
+            adam=(self.beta_1, self.beta_2, self.epsilon),
+            dropout=self.dropout,
+            early_stopping=self.early_stopping,
+            most_evaluations=self.max_fun,
+        )
+
+    @classmethod
+    def _with_weights(
+        cls, coefs: Any, intercepts: Any, described: State, parameters: State
+    ) -> Self:
+        coefs = [validation.matrix(coef, "coefs") for coef in coefs]
+        if not coefs:
+            raise ValueError("coefs must have at least one layer.")
+        dtype = np.result_type(*coefs)
+        hidden = tuple(coef.shape[1] for coef in coefs[:-1])
+        model = cls(**{"hidden_layer_sizes": hidden, **parameters})
+        model._validate_params()
+        if model.scale is not None:
+            raise ValueError("scale must be None: the weights are taken to apply to X as it is.")
+        if tuple(model._hidden_sizes()) != hidden:
+            raise ValueError(
+                f"hidden_layer_sizes does not match coefs, whose hidden layers are {hidden}."
+            )
+        layers = [[np.asarray(part, dtype) for part in parts] for parts in (coefs, intercepts)]
+        state = (
+            model._untrained(layers[0], layers[1], None)
+            | {"n_features_in_": len(coefs[0])}
+            | described
+        )
+        model._adopt(state | model._functions(state))
+        return model

@@ -1,0 +1,173 @@
+"""Rosenblatt's perceptron."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import StrOptions
+
+from classicnets import _core
+from classicnets.core import validation
+from classicnets.core.state import Array, Shaped, State
+from classicnets.networks.mlp.layered import POSITIVE, LayeredNetwork
+from classicnets.networks.mlp.solvers import Examples, Settings
+
+
+class Perceptron(ClassifierMixin, LayeredNetwork):
+    """A single layer, `y = f(w·x + b)`, trained one row at a time from zero weights.
+
+    Two classes share one neuron; more get a neuron each, and the largest sum wins. `fit` warns
+    if it ends with training rows still misclassified.
+
+    Parameters
+    ----------
+    activation : "sign", "logistic" or "tanh"
+        "sign" (with sign(0) = 0) learns by the perceptron rule until an epoch has no mistake.
+        The others learn by the delta rule until the squared error stops falling.
+    learning_rate : float
+        η in `w += η (target - y) f'(sum) x`. Targets are ±1, or 0 and 1 for "logistic".
+    steepness : float
+        α in `1/(1 + exp(-αx))` and `tanh(αx)`.
+    max_iter : int
+        The most epochs.
+    tol, n_iter_no_change : float, int
+        The delta rule stops after more than this many epochs that gain less than `tol`.
+    shuffle, random_state : bool, seed
+        Whether and how each epoch reorders the rows.
+    scale : None, "standard" or "minmax"
+        Feature scaling. `coef_` applies to the scaled features.
+    n_jobs : int or None
+        Threads for scoring.
+    verbose : bool
+        Show a progress bar.
+    """
+
+    _fields = {**LayeredNetwork._fields, "classes_": Shaped(axes=("classes",), dtypes=())}
+    _parameter_constraints = {
+        **LayeredNetwork._parameter_constraints,
+        "activation": [StrOptions({"sign", "logistic", "tanh"})],
+        "learning_rate": POSITIVE,
+    }
+
+    classes_: Array
+
+    def __init__(
+        self,
+        activation: str = "sign",
+        *,
+        learning_rate: float = 0.1,
+        steepness: float = 1.0,
+        max_iter: int = 1000,
+        tol: float = 1e-5,
+        n_iter_no_change: float = 10,
+        shuffle: bool = True,
+        random_state: Any = 0,
+        scale: str | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.activation = activation
+        self.learning_rate = learning_rate
+        self.steepness = steepness
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_iter_no_change = n_iter_no_change
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.scale = scale
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @property
+    def coef_(self) -> Array:
+        """The weights, neurons by features."""
+        return self._state()["coefs_"][0].T
+
+    @property
+    def intercept_(self) -> Array:
+        """Each neuron's bias."""
+        return self._state()["intercepts_"][0]
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train from zero weights."""
+        rows, codes, weights = self._learn(X, y, None, sample_weight, is_partial=False)
+        answers = self._engine.decisions(validation.core_rows(rows), 1, self._quietly)[:, 0]
+        if wrong := np.count_nonzero((answers != codes) & (weights > 0)):
+            warnings.warn(
+                f"The perceptron did not converge: after {self.n_iter_} epochs, {wrong} of "
+                f"{len(codes)} training rows are misclassified. The classes may not be linearly "
+                "separable.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """One epoch over these rows. The first call needs `classes`: every label there will be."""
+        self._check_declared(classes)
+        self._learn(X, y, classes, sample_weight, is_partial=True)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The class with the largest sum; of two classes, the second if the sum is above zero."""
+        self._require_fitted()
+        return self._ask("decisions", X, 1, labels=self.classes_)
+
+    def decision_function(self, X: Any) -> Array:
+        """Each neuron's sum `w·x + b`; a flat vector for two classes."""
+        return _flat_if_single(self._ask("sums", X))
+
+    def outputs(self, X: Any) -> Array:
+        """Each neuron's output `f(w·x + b)`; a flat vector for two classes."""
+        return _flat_if_single(self._ask("values", X))
+
+    def _pack(self, state: State) -> _core.Mlp:
+        if [len(bias) for bias in state["intercepts_"]] != [_neurons(state["classes_"])]:
+            raise ValueError("intercepts_ must be one layer that matches classes_")
+        return super()._pack(state)
+
+    def _learn(
+        self, X: Any, y: Any, classes: Any, sample_weight: Any, *, is_partial: bool
+    ) -> Examples:
+        self._validate_params()
+        validation.require_target(y, self)
+        continuing = is_partial and self.__sklearn_is_fitted__()
+        rows, state = self._training_rows(X, continuing=continuing, sparse=True)
+        weights = validation.sample_weights(sample_weight, rows.shape[0])
+        present, codes = validation.labels(y, rows.shape[0])
+        if not continuing:
+            classes = present if classes is None else validation.labels(classes, None, "classes")[0]
+            zeros = np.zeros((rows.shape[1], _neurons(classes)), rows.dtype)
+            state |= self._untrained([zeros], [zeros[0]], self._columns(rows, weights))
+            state["classes_"] = classes
+        state |= {
+            "_activation": "identity",
+            "out_activation_": self.activation,
+            "_loss": "squared_error",
+            "_steepness": float(self.steepness),
+        }
+        settings = Settings(
+            solver="sgd",
+            rate=self.learning_rate,
+            epochs=1 if is_partial else self.max_iter,
+            tolerance=self.tol,
+            # The perceptron rule's mistakes do not fall steadily on the way to none.
+            patience=np.inf if self.activation == "sign" else self.n_iter_no_change,
+            shuffle=self.shuffle,
+            seed=check_random_state(self.random_state).randint(2**31),
+            stop_when_perfect=True,
+        )
+        examples = Examples(rows, validation.places(state["classes_"], present)[codes], weights)
+        self._train(state, settings, examples, resuming=False)
+        return examples
+
+
+def _neurons(classes: Array) -> int:
+    return len(classes) if len(classes) > 2 else 1
+
+
+def _flat_if_single(outputs: Array) -> Array:
+    return outputs.reshape(-1) if outputs.shape[1] == 1 else outputs

@@ -1,0 +1,151 @@
+"""The multilayer perceptron for regression."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.metaestimators import available_if
+
+from classicnets.core import scaling, validation
+from classicnets.core.state import Array, Shaped, State
+from classicnets.networks.mlp import takeover
+from classicnets.networks.mlp.multilayer import ACTIVATIONS, MultilayerPerceptron, is_stochastic
+from classicnets.networks.mlp.solvers import Examples
+
+
+class MLPRegressor(RegressorMixin, MultilayerPerceptron):
+    """A multilayer perceptron for one or several real targets.
+
+    It takes every parameter of scikit-learn's `MLPRegressor`, with the same meaning, and has the
+    same fitted attributes. Early stopping watches the validation loss. `solver` may also be
+    "lm", Levenberg-Marquardt, for networks of up to 3,000 weights.
+
+    Other parameters
+    ----------------
+    output_activation : "identity", "logistic", "tanh" or "relu"
+        The output layer's function, under the squared error.
+    dropout : float
+        The share of hidden neurons silenced for each training row.
+    scale : None, "standard" or "minmax"
+        Scaling of features and targets, learnt at the first fit. Losses are in the scaled units.
+    init : "glorot" or "uniform"
+        scikit-learn's starting weights, or uniform ones between -1 and 1.
+    steepness : float
+        α in `1/(1 + exp(-αx))` and `tanh(αx)`, in every layer.
+    n_jobs : int or None
+        Threads. None means `RAYON_NUM_THREADS`, else `OMP_NUM_THREADS`, else every core.
+    """
+
+    _fields = {
+        **MultilayerPerceptron._fields,
+        "target_offset_": Shaped(axes=("outputs",), absent=True),
+        "target_scale_": Shaped(axes=("outputs",), absent=True),
+    }
+    _parameter_constraints = {
+        **MultilayerPerceptron._parameter_constraints,
+        "loss": [StrOptions({"squared_error", "poisson"})],
+        "output_activation": ACTIVATIONS,
+    }
+
+    def __init__(
+        self,
+        loss: str = "squared_error",
+        hidden_layer_sizes: Any = (100,),
+        activation: str = "relu",
+        *,
+        solver: str = "adam",
+        alpha: float = 0.0001,
+        batch_size: int | str = "auto",
+        learning_rate: str = "constant",
+        learning_rate_init: float = 0.001,
+        power_t: float = 0.5,
+        max_iter: int = 200,
+        shuffle: bool = True,
+        random_state: Any = None,
+        tol: float = 1e-4,
+        verbose: bool = False,
+        warm_start: bool = False,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        n_iter_no_change: float = 10,
+        max_fun: int = 15000,
+        output_activation: str = "identity",
+        dropout: float = 0.0,
+        scale: str | None = None,
+        init: str = "glorot",
+        steepness: float = 1.0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    @classmethod
+    def from_weights(cls, coefs: Any, intercepts: Any, **parameters: Any) -> Self:
+        """A fitted network with these weights: `coefs[i]` is inputs by outputs.
+
+        Train on with `partial_fit`, or with `fit` under `warm_start=True`.
+        """
+        return cls._with_weights(coefs, intercepts, {}, parameters)
+
+    @classmethod
+    def from_sklearn(cls, fitted_model: Any) -> Self:
+        """Take over a fitted `sklearn.neural_network.MLPRegressor`, optimizer and all."""
+        from sklearn import neural_network
+
+        source, state = fitted_model, takeover.state_of(fitted_model, neural_network.MLPRegressor)
+        return cls._with_weights(source.coefs_, source.intercepts_, state, source.get_params())
+
+    @available_if(is_stochastic)
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """One epoch over these rows."""
+        return self._one_epoch(X, y, sample_weight, None)
+
+    def predict(self, X: Any) -> Array:
+        """The outputs in the targets' own units; a flat vector if there is one target."""
+        # Undoing a scaling needs float64, or an offset would swallow the digits.
+        outputs = self._ask("targets" if "target_scale_" in self.__dict__ else "values", X)
+        return outputs.reshape(-1) if outputs.shape[1] == 1 else outputs
+
+    def _head(self, state: State) -> State:
+        if self.loss == "poisson" and self.output_activation != "identity":
+            raise ValueError("output_activation is for the squared error; loss='poisson' uses exp.")
+        function = "exp" if self.loss == "poisson" else self.output_activation
+        return {"out_activation_": function, "_loss": self.loss}
+
+    def _first_targets(self, y: Any, rows: int, classes: Any) -> tuple[State, int]:
+        return {}, validation.targets(y, rows)[0].shape[1]
+
+    def _examples(self, state: State, rows: Any, y: Any, weights: Array, name: str) -> Examples:
+        targets = validation.targets(y, rows.shape[0], name, len(state["intercepts_"][-1]))[0]
+        if self.loss == "poisson":
+            validation.non_negative(targets, f"{name}, under loss='poisson',")
+        return Examples(rows, targets, weights)
+
+    def _target_scaling(self, examples: Examples) -> State:
+        if self.scale is None:
+            return {}
+        return self._scaling_of(
+            scaling.Columns.of(examples.targets, examples.weights, self._quietly)
+        )
+
+    def _scaling_of(self, columns: scaling.Columns) -> State:
+        if self.loss == "poisson":
+            # Counts must stay positive, so they are only divided by their mean.
+            offset, scale = np.zeros_like(columns.mean), np.where(columns.mean > 0, columns.mean, 1)
+        else:
+            # A bounded output could not reach standardised targets.
+            offset, scale = columns.scaling(
+                self.scale if self.output_activation == "identity" else "minmax"
+            )
+        return {"target_offset_": offset, "target_scale_": scale}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

@@ -1,0 +1,4 @@
+//! Vector arithmetic, and the matrix product that every real-valued network runs on.
+
+pub mod simd;
+pub mod tile;

@@ -1,0 +1,178 @@
+//! The register-tile product that every real-valued network runs on.
+//!
+//! A tile is `R` rows by `C` vectors of accumulators. Each step along the depth loads `C`
+//! vectors from one operand and broadcasts `R` scalars from the other. The tile is returned in
+//! registers, so whatever the caller does next (a bias, an activation) is fused with it.
+
+pub mod peak;
+mod steps;
+mod turn;
+
+pub use steps::Steps;
+pub use turn::{turn_in, turn_out};
+
+use crate::kernels::simd::*;
+
+/// 6 × 2 accumulators, 2 loaded vectors and 1 broadcast fill AVX2's 16 registers, and 12
+/// independent sums cover the latency of two multiply-add units.
+pub const ROWS: usize = 6;
+pub const VECTORS: usize = 2;
+
+pub type Tile<T, S, const R: usize = ROWS, const C: usize = VECTORS> = [[Vector<T, S>; C]; R];
+
+/// The broadcast operand: row `r` at depth `k` is `values[r * row_stride + k * depth_stride]`.
+#[derive(Clone, Copy)]
+pub struct Scalars<'a, T> {
+    pub values: &'a [T],
+    pub row_stride: usize,
+    pub depth_stride: usize,
+}
+
+/// The vector operand: its lanes at depth `k` start at `values[k * depth_stride]`.
+#[derive(Clone, Copy)]
+pub struct Vectors<'a, T> {
+    pub values: &'a [T],
+    pub depth_stride: usize,
+}
+
+/// `tile[r][c] + Σₖ scalars[r, k] · vectors[k, c]`, summed in order of `k`.
+#[inline(always)]
+pub fn product<T: Real, S: Simd, const R: usize, const C: usize>(
+    simd: S,
+    mut tile: Tile<T, S, R, C>,
+    depth: usize,
+    scalars: Scalars<T>,
+    vectors: Vectors<T>,
+) -> Tile<T, S, R, C> {
+    // Four steps share one loop's worth of address arithmetic.
+    const UNROLL: usize = 4;
+    assert_covered::<T, S, R, C>(depth, scalars, vectors);
+    for group in 0..depth / UNROLL {
+        for k in 0..UNROLL {
+            // SAFETY: the step is below `depth`, which is covered.
+            unsafe { step(simd, &mut tile, group * UNROLL + k, scalars, vectors) };
+        }
+    }
+    for k in depth / UNROLL * UNROLL..depth {
+        // SAFETY: as above.
+        unsafe { step(simd, &mut tile, k, scalars, vectors) };
+    }
+    tile
+}
+
+/// [`product`] over only the steps whose scalars are not all zero. The sums are the same.
+#[inline(always)]
+pub fn product_over<T: Real, S: Simd, const R: usize, const C: usize>(
+    simd: S,
+    mut tile: Tile<T, S, R, C>,
+    steps: &Steps,
+    scalars: Scalars<T>,
+    vectors: Vectors<T>,
+) -> Tile<T, S, R, C> {
+    let Some(listed) = steps.listed() else {
+        return product(simd, tile, steps.depth(), scalars, vectors);
+    };
+    assert_covered::<T, S, R, C>(steps.depth(), scalars, vectors);
+    for &k in listed {
+        // SAFETY: every listed step is below the depth, which is covered.
+        unsafe { step(simd, &mut tile, k as usize, scalars, vectors) };
+    }
+    tile
+}
+
+#[inline(always)]
+fn assert_covered<T: Real, S: Simd, const R: usize, const C: usize>(
+    depth: usize,
+    scalars: Scalars<T>,
+    vectors: Vectors<T>,
+) {
+    if let Some(last) = depth.checked_sub(1) {
+        assert!((R - 1) * scalars.row_stride + last * scalars.depth_stride < scalars.values.len());
+        assert!(last * vectors.depth_stride + C * lanes::<T, S>() <= vectors.values.len());
+    }
+}
+
+/// # Safety
+/// [`assert_covered`] must have passed for a depth above `k`.
+#[inline(always)]
+unsafe fn step<T: Real, S: Simd, const R: usize, const C: usize>(
+    simd: S,
+    tile: &mut Tile<T, S, R, C>,
+    k: usize,
+    scalars: Scalars<T>,
+    vectors: Vectors<T>,
+) {
+    let width = lanes::<T, S>();
+    let mut loaded = [splat(simd, T::ZERO); C];
+    for c in 0..C {
+        let at = k * vectors.depth_stride + c * width;
+        // SAFETY: the caller's assertion covers the largest `k` and `c`.
+        loaded[c] = load(simd, unsafe { vectors.values.get_unchecked(at..at + width) }, 0);
+    }
+    for r in 0..R {
+        let at = r * scalars.row_stride + k * scalars.depth_stride;
+        // SAFETY: the caller's assertion covers the largest `r` and `k`.
+        let scalar = splat(simd, unsafe { *scalars.values.get_unchecked(at) });
+        for c in 0..C {
+            tile[r][c] = loaded[c].mul_add(scalar, tile[r][c]);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::noise;
+
+    fn agrees_with_plain_loops<T: Real, S: Simd, const R: usize, const C: usize>(simd: S) {
+        let width = lanes::<T, S>();
+        for depth in [0, 1, 2, 7, 64] {
+            // Exactly as long as needed, so that a read past the end shows under valgrind.
+            let a: Vec<T> = noise(1, R * depth).into_iter().map(T::of).collect();
+            let b: Vec<T> = noise(2, C * width * depth).into_iter().map(T::of).collect();
+            for (row_stride, depth_stride) in [(1, R), (depth, 1)] {
+                let tile = product(
+                    simd,
+                    [[splat(simd, T::ONE); C]; R],
+                    depth,
+                    Scalars { values: &a, row_stride, depth_stride },
+                    Vectors { values: &b, depth_stride: C * width },
+                );
+                for (r, column) in (0..R).flat_map(|r| (0..C * width).map(move |c| (r, c))) {
+                    let term = |k: usize| {
+                        a[r * row_stride + k * depth_stride].wide()
+                            * b[k * C * width + column].wide()
+                    };
+                    let expected = 1.0 + (0..depth).map(term).sum::<f64>();
+                    let got = tile[r][column / width][column % width].wide();
+                    assert!((got - expected).abs() < 200.0 * T::ROUNDOFF, "{got} {expected}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn products_match_float64_at_every_level_and_shape() {
+        for level in Level::available() {
+            dispatch!(level, simd => {
+                agrees_with_plain_loops::<f32, _, ROWS, VECTORS>(simd);
+                agrees_with_plain_loops::<f64, _, ROWS, VECTORS>(simd);
+                agrees_with_plain_loops::<f32, _, 1, 1>(simd);
+                agrees_with_plain_loops::<f64, _, 1, 8>(simd);
+            });
+        }
+    }
+
+    #[test]
+    #[should_panic(expected = "assertion failed")]
+    fn a_short_operand_is_caught_before_any_read() {
+        let simd = fearless_simd::Fallback::new();
+        product::<f32, _, 1, 1>(
+            simd,
+            [[splat(simd, 0f32)]],
+            2,
+            Scalars { values: &[1.0, 1.0], row_stride: 1, depth_stride: 1 },
+            Vectors { values: &[1.0; 7], depth_stride: 4 },
+        );
+    }
+}

@@ -1,0 +1,106 @@
+//! Patterns stored as rows and compared one by one: for a handful of them, or a huge alphabet.
+
+use std::ops::Range;
+
+use super::Scratch;
+use super::codes::Codes;
+use super::shortlist::Sink;
+use crate::error::{Result, filled};
+use crate::kernels::simd::{Level, dispatch};
+use crate::runtime::Runtime;
+
+/// The rows that every query passes over in turn.
+const TILE_BYTES: usize = 64 << 10;
+
+pub struct Direct {
+    level: Level,
+    /// One of the two is empty.
+    words: Vec<u64>,
+    symbols: Vec<u32>,
+}
+
+impl Direct {
+    pub fn new(level: Level, codes: Codes) -> Result<Self> {
+        let (mut words, mut symbols) = (Vec::new(), Vec::new());
+        match codes {
+            Codes::Bits(bits) => {
+                words = filled(&[codes.rows(), bits.words()], 0)?;
+                words.chunks_mut(bits.words()).enumerate().for_each(|(row, to)| bits.read(row, to));
+            }
+            Codes::Symbols(given) => {
+                symbols = filled(&[given.values().len()], 0)?;
+                symbols.copy_from_slice(given.values());
+            }
+        }
+        Ok(Self { level, words, symbols })
+    }
+
+    pub fn scan(
+        &self,
+        runtime: &Runtime,
+        queries: Codes,
+        patterns: Range<usize>,
+        scratch: &mut Scratch,
+        sinks: &mut [impl Sink],
+    ) -> Result<()> {
+        let row_bytes = match queries {
+            Codes::Bits(bits) => bits.words() * size_of::<u64>(),
+            Codes::Symbols(symbols) => symbols.columns() * size_of::<u32>(),
+        };
+        let per_tile = TILE_BYTES.div_ceil(row_bytes);
+        for start in patterns.clone().step_by(per_tile) {
+            if start > patterns.start {
+                runtime.check()?;
+            }
+            let tile = start..patterns.end.min(start + per_tile);
+            dispatch!(self.level, _simd => self.compare(queries, tile, &mut scratch.words, sinks))?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn compare(
+        &self,
+        queries: Codes,
+        tile: Range<usize>,
+        words: &mut Vec<u64>,
+        sinks: &mut [impl Sink],
+    ) -> Result<()> {
+        for (row, sink) in sinks.iter_mut().enumerate() {
+            sink.reserve(tile.len())?;
+            match queries {
+                Codes::Bits(bits) => {
+                    words.resize(bits.words(), 0);
+                    bits.read(row, words);
+                    offer(&self.words, words, tile.clone(), sink, |a, b| (a ^ b).count_ones())?;
+                }
+                Codes::Symbols(symbols) => {
+                    let query = symbols.row(row);
+                    offer(&self.symbols, query, tile.clone(), sink, |a, b| (a != b).into())?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn offer<T: Copy>(
+    rows: &[T],
+    query: &[T],
+    tile: Range<usize>,
+    sink: &mut impl Sink,
+    difference: impl Fn(T, T) -> u32,
+) -> Result<()> {
+    for index in tile {
+        let mut distance = 0;
+        for (&a, &b) in rows[index * query.len()..][..query.len()].iter().zip(query) {
+            distance += difference(a, b);
+        }
+        if distance < sink.limit() {
+            sink.push(distance, index);
+            sink.settle()?;
+        }
+    }
+    Ok(())
+}

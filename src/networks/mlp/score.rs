@@ -1,0 +1,353 @@
+//! Scoring rows, a block at a time.
+
+use super::across::{self, Across, Lanes};
+use super::activation::{Head, exponentiate, subtract_largest, total};
+use super::forward::Workspace;
+use super::network::{Layout, Network};
+use crate::error::{Error, Result, require};
+use crate::input::sparse::Source;
+use crate::kernels::simd::*;
+use crate::kernels::tile::{self, ROWS, VECTORS};
+use crate::runtime::{Runtime, ranges};
+
+/// Rows that pass through the layers together: enough to reuse each panel of weights eight
+/// times, few enough that a hundred-neuron layer's outputs (20 KB) stay in L1.
+pub(super) const BLOCK: usize = 8 * ROWS;
+
+/// Shares under 2 to the minus this share of the exponent's range are zero, not denormal.
+const FAINTEST: f64 = 0.9;
+
+/// Writes the results of a block from its workspace.
+type ByBlock<'a, T, Out> = &'a (dyn Fn(&mut Workspace<T>, &mut [Out]) + Sync);
+/// Writes the same for one panel of rows from its sums, `[output][lane]`.
+type ByLanes<'a, T, Out> = &'a (dyn Fn(&mut [T], &mut [Out]) + Sync);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Output {
+    /// The last layer's sums, before its function.
+    Sums,
+    /// The head's function of them.
+    Values,
+    /// As `Values`, but a lone binary output becomes the two classes' probabilities.
+    Probabilities,
+    LogProbabilities,
+    /// The activations of this hidden layer.
+    Hidden(usize),
+}
+
+impl<T: Real> Network<T> {
+    pub fn width(&self, output: Output) -> Result<usize> {
+        let design = self.design();
+        Ok(match output {
+            Output::Hidden(layer) => {
+                require!(layer + 2 < design.sizes.len(), "there is no hidden layer {layer}");
+                design.sizes[layer + 1]
+            }
+            Output::Probabilities | Output::LogProbabilities
+                if design.outputs() == 1 && design.head == Head::Binary =>
+            {
+                2
+            }
+            _ => design.outputs(),
+        })
+    }
+
+    /// Fills `out`, rows by [`Self::width`].
+    pub fn score(
+        &self,
+        runtime: &Runtime,
+        source: &Source,
+        output: Output,
+        out: &mut [T],
+    ) -> Result<()> {
+        let (layout, width) = (&self.layout, self.width(output)?);
+        let by_lanes = |sums: &mut [T], out: &mut [T]| dispatch!(layout.level, simd => write_lanes(simd, layout, sums, output, width, out));
+        let has_lanes = matches!(output, Output::Sums | Output::Values | Output::Probabilities);
+        self.in_blocks(
+            runtime,
+            source,
+            out,
+            width,
+            has_lanes.then_some(&by_lanes),
+            &|space, out| {
+                dispatch!(layout.level, simd => write(simd, layout, space, output, width, out));
+            },
+        )
+    }
+
+    /// Fills `out`, rows by outputs, with the head's values in the targets' own units.
+    pub fn targets(&self, runtime: &Runtime, source: &Source, out: &mut [f64]) -> Result<()> {
+        let (design, width) = (self.design(), self.design().outputs());
+        let restore = |k: usize, value: T| match &design.target_scaling {
+            Some((offset, scale)) => value.wide() * scale[k] + offset[k],
+            None => value.wide(),
+        };
+        let by_lanes = |sums: &mut [T], out: &mut [f64]| {
+            let lanes = out.len() / width;
+            dispatch!(self.layout.level, simd => design.head.activation().apply(simd, &mut sums[..out.len()]));
+            for (lane, out) in out.chunks_exact_mut(width).enumerate() {
+                (0..width).for_each(|k| out[k] = restore(k, sums[k * lanes + lane]));
+            }
+        };
+        self.in_blocks(runtime, source, out, width, Some(&by_lanes), &|space, out| {
+            let (rows, sheet) = (space.rows, space.outputs());
+            dispatch!(self.layout.level, simd => design.head.activation().apply(simd, sheet.first(rows)));
+            for (row, out) in out.chunks_exact_mut(width).enumerate() {
+                (0..width).for_each(|k| out[k] = restore(k, sheet.row(row)[k]));
+            }
+        })
+    }
+
+    /// With `width` 1, each row's class. With a place for every output, which of them are on.
+    pub fn decide(
+        &self,
+        runtime: &Runtime,
+        source: &Source,
+        width: usize,
+        out: &mut [i64],
+    ) -> Result<()> {
+        let outputs = self.design().outputs();
+        require!(width == 1 || width == outputs, "decisions are one a row, or one an output");
+        let by_lanes = |sums: &mut [T], out: &mut [i64]| match outputs {
+            1 => out.iter_mut().zip(sums).for_each(|(out, sum)| *out = (*sum > T::ZERO).into()),
+            _ => {
+                dispatch!(self.layout.level, simd => across::winners(simd, &sums[..outputs * out.len()], out))
+            }
+        };
+        self.in_blocks(
+            runtime,
+            source,
+            out,
+            width,
+            (width == 1).then_some(&by_lanes),
+            &|space, out| {
+                for (row, out) in out.chunks_exact_mut(width).enumerate() {
+                    let sums = &space.outputs().row(row)[..outputs];
+                    if width == outputs {
+                        out.iter_mut()
+                            .zip(sums)
+                            .for_each(|(out, &sum)| *out = (sum > T::ZERO).into());
+                    } else {
+                        out[0] = first_largest(sums) as i64;
+                    }
+                }
+            },
+        )
+    }
+
+    fn in_blocks<Out: Send>(
+        &self,
+        runtime: &Runtime,
+        source: &Source,
+        out: &mut [Out],
+        width: usize,
+        by_lanes: Option<ByLanes<T, Out>>,
+        by_block: ByBlock<T, Out>,
+    ) -> Result<()> {
+        let (layout, rows) = (&self.layout, source.rows());
+        self.require_inputs(source)?;
+        require!(out.len() == rows * width, "the output does not match the rows");
+        let (panel, is_long) = (VECTORS * layout.level.lanes::<T>(), rows >= BLOCK);
+        let across = by_lanes.filter(|_| is_long).and_then(|by_lanes| {
+            Some((
+                self.across.get_or_init(|| Across::of(layout, &self.weights)).as_ref()?,
+                by_lanes,
+            ))
+        });
+        let step = if across.is_some() { panel } else { BLOCK };
+        // Long tasks let each thread fault in whole pages of the output for itself.
+        let task =
+            step * (rows / step / 64).min((1 << 27) / (step * layout.work())).max(BLOCK / step);
+        runtime.for_each(
+            rows.saturating_mul(layout.work()),
+            ranges(rows, task).zip(out.chunks_mut(task * width)),
+            || {
+                Ok((
+                    Workspace::new(layout, rows.min(step), false)?,
+                    across.map(|_| Lanes::new(layout.level)).transpose()?,
+                ))
+            },
+            |(space, lanes), (rows, out)| {
+                for (first, out) in rows.clone().step_by(step).zip(out.chunks_mut(step * width)) {
+                    let block = first..rows.end.min(first + step);
+                    // The results' place arrives from memory while they are computed.
+                    prefetch(out.as_ptr(), out.len().min(1024));
+                    if let (Some((across, by_lanes)), Some(lanes)) = (across, &mut *lanes)
+                        && block.len() == panel
+                        && let Some(sums) =
+                            self.run_panel(across, space, lanes, source, block.clone())
+                    {
+                        by_lanes(sums, out);
+                        continue;
+                    }
+                    self.run_block(space, source, block)?;
+                    by_block(space, out);
+                }
+                runtime.advance(rows.len());
+                Ok(())
+            },
+        )
+    }
+
+    fn run_panel<'a>(
+        &self,
+        across: &Across<T>,
+        space: &mut Workspace<T>,
+        lanes: &'a mut Lanes<T>,
+        source: &Source,
+        rows: std::ops::Range<usize>,
+    ) -> Option<&'a mut [T]> {
+        let (layout, inputs) = (&self.layout, self.design().inputs());
+        dispatch!(layout.level, simd => {
+            let cells = if let (Source::Dense(data), None) = (source, &layout.design.input_scaling)
+                && let Some(matrix) = T::matrix(*data)
+            {
+                (&matrix.values()[rows.start * inputs..], inputs)
+            } else {
+                space.load(layout, source, rows);
+                (&space.activations[0].values[..], space.activations[0].stride)
+            };
+            across.sums(simd, layout, cells, T::of(self.safe_input), lanes)
+        })
+    }
+
+    pub(super) fn require_inputs(&self, source: &Source) -> Result<()> {
+        let (given, expected) = (source.columns(), self.design().inputs());
+        require!(given == expected, "X has {given} features, but the model expects {expected}");
+        Ok(())
+    }
+
+    fn run_block(
+        &self,
+        space: &mut Workspace<T>,
+        source: &Source,
+        rows: std::ops::Range<usize>,
+    ) -> Result<()> {
+        dispatch!(self.layout.level, simd => {
+            space.load(&self.layout, source, rows.clone());
+            let is_safe = space.first_beyond(simd, 0, self.safe_input).is_none();
+            for (index, &limit) in self.limits.iter().enumerate() {
+                if !is_safe && let Some((row, column)) = space.first_beyond(simd, index, limit) {
+                    return Err(refusal(source, rows.start + row, (index == 0).then_some(column)));
+                }
+                space.layer(simd, &self.layout, &self.weights, index);
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Blames the cell in `column` or, where a later layer would overflow, the row's largest.
+fn refusal(source: &Source, row: usize, column: Option<usize>) -> Error {
+    let mut values = vec![0.0; source.columns()];
+    source.read(row, &mut values);
+    let column = column
+        .unwrap_or_else(|| first_largest(&values.iter().map(|x| x.abs()).collect::<Vec<_>>()));
+    Error::BadValue { row, column, value: values[column] }
+}
+
+#[inline(always)]
+pub(super) fn first_largest<T: Real>(values: &[T]) -> usize {
+    let mut best = (0, values[0]);
+    for (index, &value) in values.iter().enumerate() {
+        best = std::hint::select_unpredictable(value > best.1, (index, value), best);
+    }
+    best.0
+}
+
+/// `ln(1 + e^x)`, without overflow.
+pub(super) fn softplus(x: f64) -> f64 {
+    x.max(0.0) + (-x.abs()).exp().ln_1p()
+}
+
+#[inline(always)]
+fn write<T: Real, S: Simd>(
+    simd: S,
+    layout: &Layout,
+    space: &mut Workspace<T>,
+    output: Output,
+    width: usize,
+    out: &mut [T],
+) {
+    let (rows, head, last) =
+        (space.rows, layout.design.head, layout.layers[layout.layers.len() - 1]);
+    let sheet = match output {
+        Output::Hidden(layer) => &mut space.activations[layer + 1],
+        _ => space.outputs(),
+    };
+    let stride = sheet.stride;
+    let values = sheet.first(rows);
+    match (output, head) {
+        (Output::Sums | Output::Hidden(_), _) => {}
+        (Output::LogProbabilities, Head::Softmax) => {
+            subtract_largest(simd, values, stride, last.padded);
+            for (out, row) in out.chunks_exact_mut(width).zip(values.chunks_exact_mut(stride)) {
+                out.copy_from_slice(&row[..width]);
+                exponentiate(simd, &mut row[..last.padded], 0.8 * T::EXPONENT_RANGE);
+                let log_total = T::of(total(simd, &row[..last.padded]).wide().ln());
+                out.iter_mut().for_each(|out| *out -= log_total);
+            }
+            return;
+        }
+        (_, Head::Softmax) => {
+            subtract_largest(simd, values, stride, last.padded);
+            exponentiate(simd, values, FAINTEST * T::EXPONENT_RANGE);
+            for (row, terms) in values.chunks_exact(stride).enumerate() {
+                // In order, as with rows in the lanes, so that a row's bits do not depend on its batch.
+                let share =
+                    T::ONE / terms[..width].iter().fold(T::ZERO, |total, &term| total + term);
+                out[row * width..][..width]
+                    .iter_mut()
+                    .zip(terms)
+                    .for_each(|(out, &term)| *out = term * share);
+            }
+            return;
+        }
+        _ => {
+            if width > last.columns {
+                // The first class's probability comes from its own logistic, not from 1 - p.
+                values
+                    .chunks_exact_mut(stride)
+                    .for_each(|row| (row[0], row[1]) = (-row[0], row[0]));
+            }
+            if output == Output::LogProbabilities {
+                let cells = values.chunks_exact_mut(stride).flat_map(|row| &mut row[..width]);
+                cells.for_each(|sum| *sum = T::of(-softplus(-sum.wide())));
+            } else {
+                head.activation().apply(simd, values);
+            }
+        }
+    }
+    for (out, row) in out.chunks_exact_mut(width).zip(values.chunks_exact(stride)) {
+        out.iter_mut().zip(row).for_each(|(out, &value)| *out = value);
+    }
+}
+
+/// [`write`] for one panel with rows in the lanes.
+#[inline(always)]
+fn write_lanes<T: Real, S: Simd>(
+    simd: S,
+    layout: &Layout,
+    sums: &mut [T],
+    output: Output,
+    width: usize,
+    out: &mut [T],
+) {
+    let (head, panel) = (layout.design.head, VECTORS * lanes::<T, S>());
+    if width > layout.design.outputs() {
+        sums.copy_within(..panel, panel);
+        sums[..panel].iter_mut().for_each(|sum| *sum = -*sum);
+    }
+    match (output, head) {
+        (Output::Sums, _) => {}
+        (_, Head::Softmax) => {
+            across::softmax(simd, &mut sums[..out.len()], FAINTEST * T::EXPONENT_RANGE)
+        }
+        _ => head.activation().apply(simd, &mut sums[..out.len()]),
+    }
+    if width == 1 {
+        out.copy_from_slice(&sums[..panel])
+    } else {
+        tile::turn_out(simd, sums, width, out)
+    }
+}

@@ -1,0 +1,50 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from sklearn.datasets import load_iris
+
+from classicnets.cli import commands
+
+ROOT = Path(__file__).parents[2]
+PAGES = {page: page.read_text("utf-8") for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
+CODE = {page: re.findall(r"```python\n(.*?)```", text, re.S) for page, text in PAGES.items()}
+
+
+# The commands on other pages need files or a cluster that the reader supplies.
+COMMANDS = {
+    page: re.findall(r"^classicnets (.*\.safetensors.*)", PAGES[page], re.M)
+    for page in (ROOT / "README.md", ROOT / "docs/command-line.md")
+}
+
+
+def name_of(page):
+    return page.name
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("page", sorted(page for page in PAGES if CODE[page]), ids=name_of)
+def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    table = load_iris(as_frame=True).frame.rename(columns={"target": "species"})
+    for name in ("train", "test", "new"):
+        table.to_csv(f"{name}.csv", index_label="id")
+    for command in COMMANDS.get(page, []):
+        result = CliRunner().invoke(commands, command.split())
+        assert result.exit_code == 0, result.output
+    namespace = {"__name__": "__main__"}
+    for block in CODE[page]:
+        exec(compile(block, str(page), "exec"), namespace)
+
+
+@pytest.mark.parametrize("page", sorted(PAGES), ids=name_of)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https://)([^)#]+)", PAGES[page])
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_api_reference_matches_the_docstrings():
+    assert runpy.run_path(ROOT / "docs/write_api.py")["page"]() == PAGES[ROOT / "docs/api.md"]
