@@ -61,15 +61,48 @@ macro_rules! require {
 }
 pub(crate) use require;
 
-/// A vector of `shape`'s product copies of `value`. Use it wherever the user chooses a size.
+/// A vector of `shape`'s product copies of `value`. Use it, or one of the three functions after
+/// it, wherever the user chooses a size.
 pub fn filled<T: Clone>(shape: &[usize], value: T) -> Result<Vec<T>> {
     let refusal = || Error::OutOfMemory {
         bytes: shape.iter().fold(size_of::<T>() as f64, |bytes, &n| bytes * n as f64),
     };
     let len = shape.iter().try_fold(1usize, |len, &n| len.checked_mul(n)).ok_or_else(refusal)?;
     let mut values = Vec::new();
-    values.try_reserve_exact(len).map_err(|_| refusal())?;
+    reserve(&mut values, len)?;
     values.resize(len, value);
+    Ok(values)
+}
+
+/// Makes room for `more` values, so that pushing them cannot abort.
+pub fn reserve<T>(values: &mut Vec<T>, more: usize) -> Result<()> {
+    let bytes = (values.len() as f64 + more as f64) * size_of::<T>() as f64;
+    values.try_reserve(more).map_err(|_| Error::OutOfMemory { bytes })
+}
+
+/// `to_vec` that can fail.
+pub fn copied<T: Clone>(values: &[T]) -> Result<Vec<T>> {
+    let mut copy = Vec::new();
+    reserve(&mut copy, values.len())?;
+    copy.extend_from_slice(values);
+    Ok(copy)
+}
+
+/// `collect` that can fail.
+pub fn collected<T>(items: impl IntoIterator<Item = T>) -> Result<Vec<T>> {
+    let (items, mut values) = (items.into_iter(), Vec::new());
+    let (fewest, most) = items.size_hint();
+    reserve(&mut values, fewest)?;
+    if most == Some(fewest) {
+        values.extend(items);
+        return Ok(values);
+    }
+    for item in items {
+        if values.len() == values.capacity() {
+            reserve(&mut values, 1)?;
+        }
+        values.push(item);
+    }
     Ok(values)
 }
 
@@ -82,5 +115,7 @@ mod tests {
         assert_eq!(filled(&[2, 3], 1u8), Ok(vec![1; 6]));
         assert!(matches!(filled(&[1 << 40, 1 << 40], 0u8), Err(Error::OutOfMemory { .. })));
         assert!(matches!(filled(&[1 << 55], 0f64), Err(Error::OutOfMemory { .. })));
+        assert!(matches!(collected(0..1u64 << 55), Err(Error::OutOfMemory { .. })));
+        assert_eq!(collected((0..99).filter(|n| n % 40 == 0)), copied(&[0, 40, 80]));
     }
 }
