@@ -1,54 +1,25 @@
-"""The data and map files of SOM_PAK, the Helsinki self-organising map package.
+"""The data and map files of SOM_PAK, the Helsinki self-organising map package."""
 
-A file starts with its dimension, to which a map adds `hexa|rect columns rows bubble|gaussian`.
-Every other line has that many numbers, with `x` for a missing one, and then any labels.
-"""
-
-import math
 import os
 import re
-from array import array
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+import warnings
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from classicnets.core import validation
-from classicnets.core.files import replacing
+from classicnets.core.files import FilePath, replacing
 from classicnets.core.state import Array
 from classicnets.networks.som import SOM, geometry
 from classicnets.networks.som.trained import TrainedMap
+from classicnets.tables.som_pak_syntax import COUNT, MAP_HEADER, TERMS, Contents, parse, quoted
 
 __all__ = ["Contents", "read", "read_data", "read_map", "write_data", "write_map"]
 
-FilePath: TypeAlias = str | os.PathLike[str]
-
 _TOPOLOGIES = {"hexa": "hexagonal", "rect": "rectangular"}
-_HEADER_WORDS = (*_TOPOLOGIES, "data", "lvq")
-_MAP_HEADER = "dimension hexa|rect columns rows bubble|gaussian"
-_LARGEST = 1e150
-# Not str.split, which would also cut a number at a no-break space between its thousands.
-_WORD = re.compile(r"[^ \t\n]+")
-_COMMENT = re.compile(r"(?:^|[ \t])#")
-_COUNT = re.compile(r"0*[1-9][0-9]{0,8}")
-# float() alone would also take 1_000 and the digits of other scripts.
-_NOT_NUMERIC = re.compile(r"[^0-9eE+\-. ]")
-_TERMS = ("weight=", "fixed=")
-
-
-class Contents(NamedTuple):
-    """Everything in a data file or a map file."""
-
-    values: Array
-    # A string a row: its labels with a space between them, or nothing.
-    labels: Array
-    # From the `#n` line.
-    names: list[str] | None
-    # From `weight=` terms, and 1 for a row that has none.
-    weights: Array
-    header: list[str]
-    # The line of the file that each row is on, counted from 1.
-    lines: Array
+# SOM_PAK reads a line into 10,000 bytes, with its line feed and a zero.
+_LONGEST_LINE = 9_998
 
 
 def read(path: FilePath) -> Contents:
@@ -68,16 +39,16 @@ def read_data(path: FilePath) -> tuple[Array, Array]:
 def read_map(path: FilePath) -> SOM:
     """A fitted map. `read_data` on the same file gives its units' labels."""
     contents, source = read(path), os.fspath(path)
-    words = [word.lower() for word in contents.header[1:]]
+    words = [word.lower() for word in contents.header[1:5]]
     if (
         len(words) != 4
         or words[0] not in _TOPOLOGIES
-        or not all(map(_COUNT.fullmatch, words[1:3]))
+        or not all(map(COUNT.fullmatch, words[1:3]))
         or words[3] not in ("bubble", "gaussian")
     ):
         raise ValueError(
-            f"{source} is not a map: its header is {_quoted(' '.join(contents.header))}, "
-            f"and a map's is '{_MAP_HEADER}'."
+            f"{source} is not a map: its header is {quoted(' '.join(contents.header))}, "
+            f"and a map's is '{MAP_HEADER}'."
         )
     columns, rows = int(words[1]), int(words[2])
     if len(contents.values) != rows * columns:
@@ -137,126 +108,6 @@ def write_map(som: Any, path: FilePath) -> None:
     _write(path, header, som.weights_, getattr(som, "unit_labels_", None), names)
 
 
-def starts_like_a_file(lines: Sequence[str]) -> bool:
-    """Whether these first lines have a header, or nothing but comments."""
-    header = next(filter(None, map(_words, lines)), None)
-    return any("#" in line for line in lines) if header is None else _is_header(header)
-
-
-def parse(lines: Iterable[str], source: str) -> Contents:
-    """As `read`, for text that is already open. `source` names it in errors."""
-    values, weights, places = array("d"), array("d"), array("q")
-    labels: list[str] = []
-    header: list[str] = []
-    namings: list[tuple[int, list[str]]] = []
-    dimension = 0
-    for place, line in enumerate(lines, start=1):
-        if "#n" in line and (naming := line.split())[0] == "#n":
-            namings.append((place, naming[1:]))
-        if not (words := _words(line)):
-            continue
-        try:
-            if not header:
-                header, dimension = words, _dimension(words)
-                continue
-            values.extend(_numbers(words, dimension))
-            label, weight = _annotations(words[dimension:])
-        except ValueError as error:
-            raise ValueError(f"{source}, line {place}: {error}") from None
-        labels.append(label)
-        weights.append(weight)
-        places.append(place)
-    if not header:
-        raise ValueError(f"{source} is empty: a SOM_PAK file starts with its dimension.")
-    return Contents(
-        np.array(values).reshape(-1, dimension),
-        np.array(labels, dtype=object),
-        _names(namings, dimension, source),
-        np.array(weights),
-        header,
-        np.array(places),
-    )
-
-
-def _words(line: str) -> list[str]:
-    return _WORD.findall(_COMMENT.split(line, maxsplit=1)[0] if "#" in line else line)
-
-
-def _is_header(words: list[str]) -> bool:
-    is_described = len(words) == 1 or words[1].lower() in _HEADER_WORDS
-    return is_described and bool(_COUNT.fullmatch(words[0]))
-
-
-def _dimension(header: list[str]) -> int:
-    if not _is_header(header):
-        raise ValueError(
-            f"a SOM_PAK file starts with its dimension, or with '{_MAP_HEADER}', "
-            f"not with {_quoted(' '.join(header))}."
-        )
-    return int(header[0])
-
-
-def _numbers(words: list[str], dimension: int) -> list[float]:
-    cells = words[:dimension]
-    if len(cells) == dimension and not _NOT_NUMERIC.search(" ".join(cells)):
-        try:
-            numbers = list(map(float, cells))
-            if max(numbers) <= _LARGEST and min(numbers) >= -_LARGEST:
-                return numbers
-        except ValueError:
-            pass  # The slower reading below names the cell.
-    numbers = [_number(cell, f"value {at} of {dimension}") for at, cell in enumerate(cells, 1)]
-    if len(numbers) < dimension:
-        raise ValueError(
-            f"the header promises {dimension} values, but the line has {len(numbers)}. "
-            "Write x for a missing one."
-        )
-    return numbers
-
-
-def _number(word: str, what: str) -> float:
-    if word.lower() in ("x", "nan"):
-        return math.nan
-    try:
-        number = math.nan if _NOT_NUMERIC.search(word) else float(word)
-    except ValueError:
-        number = math.nan
-    if math.isnan(number):
-        advice = "Write x for a missing value."
-        if "," in word or ";" in word:
-            advice = "Separate values with spaces, and write decimals with a point."
-        raise ValueError(f"{what} is {_quoted(word)}, which is no number. {advice}")
-    if abs(number) > _LARGEST:
-        raise ValueError(f"{what} is {_quoted(word)}, which is too large.")
-    return number
-
-
-def _annotations(words: list[str]) -> tuple[str, float]:
-    """The labels and the weight that follow a row's numbers."""
-    weight = 1.0
-    for word in words:
-        if word.startswith("weight="):
-            weight = _number(word.removeprefix("weight="), "the weight")
-            if not weight >= 0:
-                raise ValueError(f"{_quoted(word)} is not a weight of zero or more.")
-    return " ".join(word for word in words if not word.startswith(_TERMS)), weight
-
-
-def _names(namings: list[tuple[int, list[str]]], dimension: int, source: str) -> list[str] | None:
-    for place, names in namings:
-        if len(names) != dimension:
-            raise ValueError(
-                f"{source}, line {place}: #n gives {len(names)} names for {dimension} components."
-            )
-        if names != namings[0][1]:
-            raise ValueError(f"{source}, line {place}: #n differs from line {namings[0][0]}.")
-    return namings[0][1] if namings else None
-
-
-def _quoted(text: str) -> str:
-    return repr(text if len(text) <= 60 else text[:60] + "…")
-
-
 def _write(path: FilePath, header: str, rows: Array, labels: Any, names: Any) -> None:
     top = [header]
     if names is not None:
@@ -265,12 +116,39 @@ def _write(path: FilePath, header: str, rows: Array, labels: Any, names: Any) ->
             raise ValueError(f"names must be {rows.shape[1]} names, none of them blank.")
         top.append(" ".join(["#n", *words]))
     endings = [""] * len(rows) if labels is None else _endings(labels, len(rows))
+    is_rounded = False
     with replacing(path) as file:
-        file.writelines(f"{line}\n".encode() for line in top)
+        file.writelines(map(_fitting, top))
         for row, ending in zip(rows, endings, strict=True):
-            # repr gives the shortest digits that read back as the same float64.
-            numbers = " ".join(map(repr, row.tolist())).replace("nan", "x")
-            file.write(f"{numbers}{ending}\n".encode())
+            line = _digits(row) + ending
+            if len(line.encode()) > _LONGEST_LINE and row.dtype == np.float64:
+                with np.errstate(over="ignore"):
+                    single = row.astype(np.float32)
+                if not np.isinf(single).any():
+                    line, is_rounded = _digits(single) + ending, True
+            file.write(_fitting(line))
+    if is_rounded:
+        warnings.warn(
+            "The longest rows were rounded to float32, which is SOM_PAK's own precision, to fit "
+            "its lines.",
+            stacklevel=3,
+        )
+
+
+def _digits(row: Array) -> str:
+    """The fewest digits that read back as the same numbers, at the row's own precision."""
+    words = map(repr, row.tolist()) if row.dtype == np.float64 else row.astype(str)
+    return " ".join(word.removesuffix(".0") for word in words).replace("nan", "x")
+
+
+def _fitting(line: str) -> bytes:
+    data = line.encode()
+    if len(data) > _LONGEST_LINE:
+        raise ValueError(
+            f"SOM_PAK reads lines of up to {_LONGEST_LINE:,} characters, and the one that starts "
+            f"{quoted(line)} would have {len(data):,}."
+        )
+    return data + b"\n"
 
 
 def _endings(labels: Any, rows: int) -> list[str]:
@@ -281,9 +159,9 @@ def _endings(labels: Any, rows: int) -> list[str]:
     texts = ["" if validation._is_missing(label) else str(label) for label in cells]
     for row, text in enumerate(texts):
         words = re.findall(r"[^ \t\n\r]+", text)
-        if " ".join(words) != text or any(word.startswith(("#", *_TERMS)) for word in words):
+        if " ".join(words) != text or any(word.startswith(TERMS) for word in words):
             raise ValueError(
-                f"The label {_quoted(text)} of row {row} cannot be written: labels are words with "
-                "single spaces between them, and none starts with #, weight= or fixed=."
+                f"The label {quoted(text)} of row {row} cannot be written: labels are words with "
+                "single spaces between them, and none starts with weight= or fixed=."
             )
     return [text and f" {text}" for text in texts]

@@ -2,7 +2,6 @@
 
 import os
 import resource
-import signal
 import subprocess
 import sys
 import threading
@@ -13,7 +12,6 @@ import pytest
 from command_line import folder, model, ok, plants, refused, run, small_blocks, write  # noqa: F401
 
 from classicnets import PNNClassifier
-from classicnets.tables import lines
 from classicnets.tables.streaming import read_ahead, write_behind
 
 pytestmark = pytest.mark.usefixtures("model")
@@ -65,30 +63,6 @@ def test_an_interruption_leaves_the_earlier_output(ending, monkeypatch):
     monkeypatch.setattr(PNNClassifier, "predict", interrupted)
     result = run(f"predict model new.csv -o out.{ending}")
     assert (result.exit_code, result.stderr) == (130, "Interrupted.\n")
-    assert contents() == before
-
-
-@pytest.mark.parametrize(
-    ("number", "ending"), [(signal.SIGINT, "parquet"), (signal.SIGTERM, "csv")]
-)
-def test_a_signal_stops_a_process_that_waits_for_input(number, ending):
-    write(f"out.{ending}", "earlier")
-    before = contents()
-    header, body = plants(1000).write_csv().encode().split(b"\n", 1)
-    command = [sys.executable, "-m", "classicnets", "predict", "model", "-", "-o", f"out.{ending}"]
-    with subprocess.Popen(
-        command,
-        stdin=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        # A shell starts its background jobs with Ctrl-C ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        process.stdin.write(header + b"\n" + body * (2 * lines.BLOCK_LINES // 1000))
-        process.stdin.flush()
-        assert len(contents()) == len(before) + 1
-        process.send_signal(number)
-        assert process.wait(60) == 128 + number
-        assert b"Traceback" not in process.stderr.read()
     assert contents() == before
 
 

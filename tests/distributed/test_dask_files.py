@@ -1,5 +1,8 @@
 """Scoring files on a cluster."""
 
+import errno
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -64,3 +67,35 @@ def test_a_failed_command_leaves_nothing_and_overwrites_nothing(client, files):
 def test_a_table_model_scores_a_frame(workers, files):
     model, frame = cn.load("model"), pd.read_csv("train.csv")
     assert_same(predict(model, partitioned(frame, CUTS)), model.predict(frame))
+
+
+def test_the_parts_are_kept_if_the_last_rename_fails(client, files, monkeypatch):
+    def busy(self, target):
+        raise OSError(errno.EBUSY, "Device or resource busy")
+
+    monkeypatch.setattr(Path, "replace", busy)
+    result = run("predict", "model", files[0], "-o", "out", "--scheduler", client.scheduler.address)
+    assert result.exit_code == 1 and "out: Device or resource busy" in result.output
+    kept = Path(result.output.split("kept as ")[1].strip())
+    assert len(pl.read_parquet(kept / "part-00000.parquet")) == 400
+
+
+BARE_SCHEDULER = """
+import sys
+from distributed import LocalCluster
+
+sys.modules["classicnets"] = None
+options = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+with LocalCluster(n_workers=0, host="127.0.0.1", **options) as cluster:
+    print(cluster.scheduler_address, flush=True)
+    sys.stdin.read()
+"""
+
+
+def test_a_scheduler_that_lacks_the_package_is_one_message(files):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", BARE_SCHEDULER], text=True, **pipes) as scheduler:
+        address = scheduler.stdout.readline().strip()
+        result = run("predict", "model", files[0], "-o", "out", "--scheduler", address)
+    assert result.exit_code == 1 and "Error: The scheduler of" in result.output
+    assert not list(Path().glob("*out*"))

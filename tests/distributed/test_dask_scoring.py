@@ -176,3 +176,28 @@ def test_losing_a_worker_loses_no_answer(workers, tmp_path):
     lazy = da.stack([predict(either, rows, "predict_proba") for either in (sharded, model)])
     assert_same(lazy, np.stack([expected, expected]))
     assert int(Path(marker).read_text()) in before
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_set_output_names_the_columns_of_a_frame(library):
+    frame = pd.DataFrame(X, columns=NAMES)
+    model = cn.SOM((2, 2)).fit(frame)
+    expected = model.transform(frame)
+    model.set_output(transform=library)
+    found = predict(model, partitioned(frame, CUTS), "transform").compute()
+    assert list(found.columns) == list(model.get_feature_names_out())
+    assert_array_equal(found, expected)
+    assert_same(predict(model.fit(X), cut(X), "transform"), expected)
+
+
+@pytest.mark.parametrize("labels", [CODES, LABELS])
+@pytest.mark.parametrize("method", ["predict", "predict_proba", "hidden_activations"])
+def test_a_result_goes_to_parquet(tmp_path, labels, method):
+    frame = pd.DataFrame(X, columns=NAMES)
+    model = cn.MLPClassifier(3, max_iter=3).fit(frame, labels)
+    result = predict(model, dd.from_pandas(frame, npartitions=3), method)
+    expected = getattr(model, method)(frame)
+    if isinstance(result, tuple):
+        result, expected = result[0], expected[0]
+    (result.to_frame() if result.ndim == 1 else result).to_parquet(tmp_path)
+    assert_array_equal(pd.read_parquet(tmp_path).squeeze(), expected)

@@ -17,8 +17,8 @@ DATA = """\
 1.5 -2 3e2 ok
 x .5 +4. worn C# weight=2.5 fixed=1,2
 
-0 0 x  # a remark
-7 8 9 10
+0 0 x  #ff0000
+7 8 9 10 weight=0
 """
 VALUES = [[1.5, -2, 300], [np.nan, 0.5, 4], [0, 0, np.nan], [7, 8, 9]]
 MAP = "1 hexa 3 2 bubble\n0 a\n1\n2\n10\n11 b\n12\n"
@@ -50,7 +50,7 @@ def saved(tmp_path):
 def test_data_is_read_however_it_was_saved(saved, text):
     values, labels = som_pak.read_data(saved(text))
     assert_array_equal(values, VALUES)
-    assert labels.tolist() == ["ok", "worn C#", "", "10"]
+    assert labels.tolist() == ["ok", "worn C#", "#ff0000", "10"]
     contents = som_pak.read(saved(text))
     assert contents.names == ["speed", "heat", "load"]
     assert contents.weights.tolist() == [1, 2.5, 1, 1]
@@ -68,10 +68,10 @@ def test_data_survives_a_round_trip_to_the_bit(tmp_path, dtype):
     values = (np.random.default_rng(0).normal(size=(3, 2)) * [1e-20, 1e20]).astype(dtype)
     values[1, 0] = np.nan
     frame = pd.DataFrame(values, columns=["sepal length", "höhe"])
-    som_pak.write_data(frame, tmp_path / "a.dat", ["nan banana", None, 3])
+    som_pak.write_data(frame, tmp_path / "a.dat", ["nan #banana", None, 3])
     contents = som_pak.read(tmp_path / "a.dat")
-    assert_array_equal(contents.values, values)
-    assert contents.labels.tolist() == ["nan banana", "", "3"]
+    assert_array_equal(contents.values.astype(dtype), values)
+    assert contents.labels.tolist() == ["nan #banana", "", "3"]
     assert contents.names == ["sepal_length", "höhe"]
     assert (tmp_path / "a.dat").read_text("utf-8").splitlines()[3].startswith("x ")
 
@@ -83,7 +83,7 @@ def test_a_map_survives_a_round_trip(tmp_path, topology, dtype):
     som_pak.write_map(som, tmp_path / "a.cod")
     assert (tmp_path / "a.cod").read_text().startswith(f"2 {topology[:4]} 5 3 gaussian\n#n a b\n")
     back = som_pak.read_map(tmp_path / "a.cod")
-    assert_array_equal(back.weights_, som.weights_)
+    assert_array_equal(back.weights_.astype(dtype), som.weights_)
     assert_array_equal(back.hits(X), som.hits(X))
     assert_array_equal(som_pak.read_data(tmp_path / "a.cod")[1], som.unit_labels_)
     with pytest.raises(ValueError, match="order"):
@@ -106,7 +106,7 @@ def test_a_map_that_would_read_back_differently_is_refused(tmp_path, som, reason
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("label", ["#1", "a\nb", "a  b", "weight=3", " a"])
+@pytest.mark.parametrize("label", ["a\nb", "a  b", "weight=3", " a"])
 def test_a_label_that_would_read_back_differently_is_refused(saved, label):
     path = saved("kept")
     with pytest.raises(ValueError, match="of row 1 cannot be written"):
@@ -123,7 +123,8 @@ def test_a_label_that_would_read_back_differently_is_refused(saved, label):
         ("0\n", "starts with its dimension"),
         ("²\n", "starts with its dimension"),
         ("9" * 5000, "starts with its dimension"),
-        ("999999999\n1 2\n", "line 2: .* but the line has 2"),
+        ("99999\n1 2\n", "line 2: .* but the line has 2"),
+        ("999999999\n1 2\n", "the limit is 100,000"),
         ("2\n1 label\n", "line 2: value 2 of 2 is 'label'"),
         ("2\n1,5 2,5\n", "decimals with a point"),
         ("2\n1;2\n", "Separate values with spaces"),
@@ -159,6 +160,21 @@ def test_a_damaged_file_names_the_cause(saved, content, message):
 def test_a_damaged_map_names_the_cause(saved, content, message):
     with pytest.raises(ValueError, match=message):
         som_pak.read_map(saved(content))
+
+
+def test_a_wide_map_fits_the_lines_of_som_pak(tmp_path):
+    path, weights = tmp_path / "a.cod", np.random.default_rng(0).random((4, 784))
+    single = weights.astype(np.float32)
+    som_pak.write_map(SOM.from_weights(single, (2, 2)), path)
+    written = path.read_bytes()
+    assert max(map(len, written.splitlines())) < 10_000
+    assert_array_equal(som_pak.read_data(path)[0].astype(np.float32), single)
+    with pytest.warns(UserWarning, match="rounded to float32"):
+        som_pak.write_map(SOM.from_weights(weights, (2, 2)), path)
+    assert path.read_bytes() == written
+    with pytest.raises(ValueError, match="lines of up to 9,998 characters"):
+        som_pak.write_data(np.tile(weights, 2), path)
+    assert path.read_bytes() == written
 
 
 def mutated(content, chance):

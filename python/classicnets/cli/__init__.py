@@ -1,8 +1,6 @@
 """The command line. Commands import what they need as they run, so that --help is immediate."""
 
 import gc
-import signal
-import sys
 
 import click
 
@@ -14,6 +12,7 @@ from classicnets.cli.export import export
 from classicnets.cli.fit import fit
 from classicnets.cli.info import info
 from classicnets.cli.predict import predict
+from classicnets.cli.signals import end_on_signals
 
 
 @click.group(
@@ -36,8 +35,7 @@ def commands() -> None:
 
 def main() -> None:
     """Run as a process of its own."""
-    # Unwinding removes a half-written output, which the default action would leave behind.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    end_on_signals()
     # The imports make a great many objects and no garbage: collecting them is time lost.
     gc.set_threshold(200_000)
     try:

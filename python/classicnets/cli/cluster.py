@@ -1,18 +1,17 @@
 """`classicnets predict --scheduler`: a task for each file, and a folder of parts."""
 
 import os
-import secrets
-import shutil
+import pkgutil
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 from classicnets.cli.progress import row_progress
-from classicnets.core import extras
+from classicnets.core import extras, files
 
 if TYPE_CHECKING:
     import polars as pl
@@ -56,6 +55,7 @@ def predict_on_cluster(
         distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False) as client,
         row_progress() as progress,
     ):
+        _require_package(client, address)
         if not client.nthreads():
             click.echo(f"Waiting for a worker to join {address}.", err=True)
         parcel = task(Parcel, _with_answerer, request.proba)(sent(model))
@@ -91,16 +91,7 @@ def _ending(folder: str, paths: Sequence[str]) -> str:
 @contextmanager
 def _new_folder(path: str, names: Sequence[str]) -> Iterator[Path]:
     """A hidden folder that becomes `path` if the block succeeds and all of `names` are in it."""
-    target = Path(path).resolve()
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise click.ClickException(f"{path} already exists. Name a new or empty folder.")
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
-    try:
-        draft.mkdir()
-    except OSError as error:
-        error.filename = path
-        raise
-    try:
+    with files.new_folder(path) as draft:
         yield draft
         found = set(os.listdir(draft))
         if absent := set(names) - found:
@@ -108,11 +99,18 @@ def _new_folder(path: str, names: Sequence[str]) -> Iterator[Path]:
         # A worker that died leaves its half-written file.
         for name in found - set(names):
             (draft / name).unlink(missing_ok=True)
-        draft.replace(target)
-    finally:
-        # Renamed first, so that a task that is still running can add nothing.
-        with suppress(FileNotFoundError):
-            shutil.rmtree(draft.replace(draft.with_suffix(".failed")), ignore_errors=True)
+
+
+def _require_package(client: Any, address: str) -> None:
+    """Asked with a function of the standard library, which any machine can unpickle."""
+    for machine, run in (("The scheduler", client.run_on_scheduler), ("A worker", client.run)):
+        try:
+            run(pkgutil.resolve_name, "classicnets:__version__")
+        except ImportError as error:
+            raise click.ClickException(
+                f"{machine} of {address} cannot import classicnets ({error}). "
+                "Install it on the scheduler and on every worker."
+            ) from None
 
 
 def _with_answerer(proba: bool, parcel: "Parcel") -> tuple["TableModel", "Answerer"]:

@@ -7,12 +7,22 @@ from typing import Any
 import click
 
 from classicnets.core.extras import MissingExtraError
+from classicnets.core.terminal import printable
 
 INTERRUPTED = 130
 
 
 class PlainErrors(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return self._invoke(ctx)
+        except click.ClickException as error:
+            plain = click.ClickException(printable(error.format_message()))
+            if isinstance(error, click.UsageError):
+                plain = click.UsageError(plain.message, error.ctx)
+            raise plain from None
+
+    def _invoke(self, ctx: click.Context) -> Any:
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = _show_warning
@@ -34,4 +44,4 @@ class PlainErrors(click.Group):
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    click.echo(f"Warning: {message}", err=True)
+    click.echo(printable(f"Warning: {message}"), err=True)

@@ -8,6 +8,7 @@ import click
 from classicnets.cli import options, picture, reports
 from classicnets.cli.kinds import KINDS, new_estimator, parse_settings
 from classicnets.cli.progress import on_terminal
+from classicnets.core import files
 
 
 @click.command(short_help="Train a network on a table.", epilog=f"KIND: {', '.join(KINDS)}.")
@@ -139,9 +140,9 @@ def _check_output(output: str, data: str) -> None:
     """Whatever would stop the model being saved is better known before the training."""
     from classicnets.tables.formats import format_of
 
-    if output == "-":
+    if output == "-" or files.descriptor_of(output) == 1:
         raise click.UsageError("A model is written to a file, not to standard output.")
     options.refuse_overwriting(output, [data])
     if os.path.splitext(output)[1] and format_of(output).kind:
         raise click.UsageError(f"{output} is a name for a table. Try model.safetensors.")
-    options.require_writable_folder(output)
+    files.require_writable(output)

@@ -121,14 +121,6 @@ def refuse_overwriting(output: str, inputs: Iterable[str]) -> None:
             raise click.ClickException(f"The output would overwrite {name}. Choose another name.")
 
 
-def require_writable_folder(output: str) -> None:
-    folder = os.path.dirname(os.path.realpath(output))
-    if not os.path.isdir(folder):
-        raise click.ClickException(f"{output}: there is no such folder.")
-    if not os.access(folder, os.W_OK):
-        raise click.ClickException(f"{output}: the folder cannot be written to.")
-
-
 def _regular_file(path: str, standard: Any) -> os.stat_result | None:
     try:
         place = standard.fileno() if path == "-" else path

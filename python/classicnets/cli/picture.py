@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from classicnets.cli import options
-from classicnets.core import extras
+from classicnets.core import extras, files
 
 if TYPE_CHECKING:
     from classicnets.jobs.training import Training
@@ -21,7 +21,7 @@ def check(path: str, data: str, model: str) -> None:
     if os.path.realpath(path) == os.path.realpath(model):
         raise click.UsageError("--plot and --output name the same file.")
     options.refuse_overwriting(path, [data])
-    options.require_writable_folder(path)
+    files.require_writable(path)
     extras.require("matplotlib", "plot", "--plot")
 
 

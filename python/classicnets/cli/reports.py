@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from classicnets.core.terminal import printable
+
 if TYPE_CHECKING:
     from classicnets.jobs import TableModel
 
@@ -41,7 +43,7 @@ _WIDTH = 100
 
 def show(lines: Iterable[str]) -> None:
     encoding = sys.stdout.encoding or "utf-8"
-    click.echo("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
+    click.echo(printable("\n".join(lines)).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def as_json(report: dict[str, Any]) -> str:
@@ -124,11 +126,16 @@ def _figure(value: Any) -> str:
 
 def _wrapped(text: str) -> list[str]:
     return textwrap.wrap(
-        text, _WIDTH, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False
+        printable(text),
+        _WIDTH,
+        initial_indent="  ",
+        subsequent_indent="    ",
+        break_on_hyphens=False,
     )
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  " + "  ".join(map(str.rjust, row, widths)) for row in rows]
 

@@ -67,11 +67,14 @@ def predict(model: Network | Sharded, X: Any, method: str = "predict", **options
         model._locate()
         empty = model._no_answers(blocks.no_rows(X), method, options)
         return _arrays(X, empty, partial(model._answers, method, options))
-    empty = getattr(model, method)(blocks.no_rows(X), **options)
+    presented = getattr(model, method)(blocks.no_rows(X), **options)
+    empty = _bare(presented)
     parcel, ask = sent(model), partial(_asked, method, options, empty)
     if isinstance(X, da.Array):
         return _arrays(X, empty, lambda place, rows: task(ask, place)(rows, parcel))
-    names = getattr(model, "classes_", None) if method.endswith("proba") else None
+    names = getattr(presented, "columns", None)
+    if method.endswith("proba") and hasattr(model, "classes_"):
+        names = list(map(str, model.classes_))
     if method == "impute" and X.ndim == 2:
         names = X.columns
     return _frames(X, empty, ask, parcel, method, names)
@@ -88,7 +91,12 @@ def _asked(
     if not blocks.length(rows):
         return empty
     with blocks.placed(place, rows):
-        return getattr(model.open(), method)(rows, **options)
+        return _bare(getattr(model.open(), method)(rows, **options))
+
+
+def _bare(answer: Any) -> Any:
+    """Under `set_output`, a network answers with a frame."""
+    return np.asarray(answer) if hasattr(answer, "columns") else answer
 
 
 def _arrays(X: Any, empty: Any, score: Callable[[Place, Delayed], Delayed]) -> Any:
@@ -145,8 +153,10 @@ def _frames(
 def _framed(values: Array, index: pd.Index, name: str, columns: Any) -> Any:
     if values.ndim == 1:
         return pd.Series(values, index, name=name, copy=False)
-    fits = columns is not None and len(columns) == values.shape[1]
-    return pd.DataFrame(values, index, columns if fits else None, copy=False)
+    if columns is None or len(columns) != values.shape[1]:
+        # Parquet takes only text for names.
+        columns = list(map(str, range(values.shape[1])))
+    return pd.DataFrame(values, index, columns, copy=False)
 
 
 def _columns_of(whole: pd.DataFrame, start: int, end: int, axes: int, name: str) -> Any:

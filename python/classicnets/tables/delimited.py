@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, TypeAlias
 
 import polars as pl
 
+from classicnets.tables import limits
 from classicnets.tables.header import SAMPLE_ROWS, Header, checked, filled_width, find_header
 from classicnets.tables.lines import LineSource
 from classicnets.tables.table import Block, ReadOptions, Table, counted, keys
@@ -21,7 +22,6 @@ Parsed: TypeAlias = tuple[pl.DataFrame, pl.Series]
 
 # Where two fit equally well, the commas are decimal ones.
 _SEPARATORS = "\t;,|"
-_LONGEST_CELL = 1 << 24
 
 
 class DelimitedTable(Table):
@@ -35,11 +35,11 @@ class DelimitedTable(Table):
         compressed: bool = False,
     ) -> None:
         super().__init__(source, [], options, options.header is not False, True, "line")
-        csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+        csv.field_size_limit(max(csv.field_size_limit(), limits.LONGEST_LINE))
         self._raw = raw
         self._size = os.fstat(raw.fileno()).st_size if isinstance(raw, io.BufferedReader) else 0
         stream: Any = gzip.GzipFile(fileobj=raw, mode="rb") if compressed else raw
-        self._lines = LineSource(stream, options.encoding)
+        self._lines = LineSource(stream, options.encoding, source)
         with self._reading():
             self._read_header(known)
         self.numbers.semicolons = self._separator == ";"
@@ -82,6 +82,8 @@ class DelimitedTable(Table):
         lines: list[bytes] = []
         while len(lines) < SAMPLE_ROWS and not self._lines.is_exhausted:
             lines += self._lines.take().splitlines(keepends=True)
+            if sum(map(len, lines)) > limits.LONGEST_LINE:
+                break
         lines[:1] = [line.removeprefix("\ufeff".encode()) for line in lines[:1]]
         sample = [line.decode() for line in lines[:SAMPLE_ROWS]]
         candidates: list[tuple[Header, str, list[int]]] = []
@@ -89,6 +91,7 @@ class DelimitedTable(Table):
             reader = csv.reader(sample, delimiter=separator, skipinitialspace=True)
             records, starts = [], [0]
             for record in reader:
+                limits.require_width(len(record), self.source)
                 records.append(record)
                 starts.append(reader.line_num)
             if header := find_header(records, known, self.options.header):

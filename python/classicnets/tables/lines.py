@@ -4,6 +4,8 @@ import io
 from collections.abc import Sequence
 from typing import BinaryIO
 
+from classicnets.tables import limits
+
 # Long blocks keep Polars' threads busy, but short lines take far more room parsed than as text.
 BLOCK_BYTES = 1 << 24
 BLOCK_LINES = 100_000
@@ -13,8 +15,8 @@ _MOST_RETREATS = 100
 
 
 class LineSource:
-    def __init__(self, stream: BinaryIO, encoding: str) -> None:
-        self._stream = stream
+    def __init__(self, stream: BinaryIO, encoding: str, source: str) -> None:
+        self._stream, self._source = stream, source
         # Polars takes UTF-8 and checks it, so those bytes go to it untouched.
         self._text = None if encoding == "utf-8" else io.TextIOWrapper(stream, encoding, newline="")
         self._pending = b""
@@ -35,6 +37,11 @@ class LineSource:
     def take(self, prefix: bytes = b"") -> bytes:
         """`prefix` and the next lines, which end outside quotes if the quotes come in pairs."""
         more = self._read()
+        if len(self._pending) + len(more) > limits.LONGEST_LINE:
+            ends = [at for at in (more.find(b"\n"), more.find(b"\r")) if at >= 0]
+            start = max(self._pending.rfind(b"\n"), self._pending.rfind(b"\r")) + 1
+            if len(self._pending) - start + min(ends, default=len(more)) > limits.LONGEST_LINE:
+                raise limits.line_too_long(self._source)
         if self._is_drained:
             data, self._pending = b"".join([prefix, self._pending, more]), b""
             return data
@@ -42,6 +49,7 @@ class LineSource:
         end = more.rfind(b"\n") + 1 or more.rfind(b"\r", 0, -1) + 1
         if not end:
             self._pending += more
+            self._size = min(2 * self._size, BLOCK_BYTES)
             return prefix
         data = b"".join([prefix, self._pending, memoryview(more)[:end]])
         cut = _end_outside_quotes(data, len(prefix))

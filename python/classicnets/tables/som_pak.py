@@ -6,8 +6,7 @@ from typing import BinaryIO
 
 import polars as pl
 
-import classicnets
-from classicnets.tables import names
+from classicnets.tables import names, som_pak_syntax
 from classicnets.tables.table import Block, ReadOptions, Table, block_rows
 
 
@@ -17,7 +16,7 @@ def is_som_pak(path: str, raw: io.BufferedReader, options: ReadOptions) -> bool:
     if is_delimited or not path.lower().endswith(".dat"):
         return False
     start = raw.peek().decode(_codec(options), errors="ignore")
-    return classicnets.som_pak.starts_like_a_file(start.splitlines())
+    return som_pak_syntax.starts_like_a_file(start.splitlines())
 
 
 class SomPakTable(Table):
@@ -25,7 +24,7 @@ class SomPakTable(Table):
 
     def __init__(self, raw: BinaryIO, path: str, options: ReadOptions) -> None:
         try:
-            contents = classicnets.som_pak.parse(io.TextIOWrapper(raw, _codec(options)), path)
+            contents = som_pak_syntax.parse(io.TextIOWrapper(raw, _codec(options)), path)
         except UnicodeError:
             raise ValueError(
                 f"{path} is not {options.encoding.upper()} text. Name its encoding with "

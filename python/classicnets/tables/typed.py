@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from classicnets.core.state import Array
-from classicnets.tables import names
+from classicnets.tables import limits, names
 from classicnets.tables.table import Block, ReadOptions, Table, block_rows, counted, keys
 
 
@@ -20,6 +20,7 @@ class _ScannedTable(Table):
         with self._reading():
             self._scan = self._scanned(path)
             self.names = self._scan.collect_schema().names()
+            limits.require_width(len(self.names), path)
             self._height = self._scan.select(pl.len()).collect().item()
 
     def _scanned(self, path: str) -> pl.LazyFrame:
@@ -82,7 +83,9 @@ class NpyTable(Table):
         fields = array.dtype.names
         if array.ndim not in ((1,) if fields else (1, 2)):
             raise ValueError(f"{path} has shape {array.shape}, but a table has rows and columns.")
-        self.names = list(fields or names.numbered(array.shape[1] if array.ndim == 2 else 1))
+        width = len(fields) if fields else array.shape[1] if array.ndim == 2 else 1
+        limits.require_width(width, path)
+        self.names = list(fields or names.numbered(width))
         self.has_names = bool(fields)
         self._height = len(array)
 
@@ -97,7 +100,9 @@ class NpyTable(Table):
 
     def _mapped(self) -> Array:
         try:
-            return np.lib.format.open_memmap(self.source, mode="r")
+            return np.lib.format.open_memmap(
+                self.source, mode="r", max_header_size=limits.LONGEST_LINE
+            )
         except ValueError as error:
             raise ValueError(f"{self.source} cannot be read as a .npy array: {error}") from None
 

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
@@ -16,6 +16,7 @@ from polars.io.plugins import register_io_source
 
 from classicnets.core.files import replacing
 from classicnets.core.state import Array
+from classicnets.core.terminal import printable
 from classicnets.tables.cells import is_plain, is_text
 from classicnets.tables.formats import STANDARD_STREAM, format_of
 
@@ -24,6 +25,8 @@ Writer: TypeAlias = Callable[..., None]
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _HARMLESS = r"^ *([=+\-@]|[+-][.,]?[0-9][0-9.,]*([eE][+-]?[0-9]+)?%?) *$"
+# np.load refuses a longer one.
+_LONGEST_NPY_HEADER = 10_000
 
 
 def writer_for(path: str) -> Writer:
@@ -74,8 +77,9 @@ def _write_text(frames: Frames, file: BinaryIO, separator: str) -> None:
             header.write_csv(buffer, separator=separator, include_header=False)
         cells = pl.DataFrame([_for_text(column) for column in frame])
         cells.write_csv(buffer, separator=separator, include_header=False)
+        data = printable(buffer.getvalue().decode()).encode() if file.isatty() else None
         # Written here, because Polars would not say which error the system gave.
-        file.write(buffer.getbuffer())
+        file.write(data or buffer.getbuffer())
 
 
 def _for_text(column: pl.Series) -> pl.Series:
@@ -123,12 +127,12 @@ def _write_npy(frames: Frames, file: BinaryIO) -> None:
             array = _as_array(frame)
             dtype = array.dtype if dtype is None else np.promote_types(dtype, array.dtype)
             rows, count = rows + len(array), count + 1
-            np.save(spool, array, allow_pickle=False)
+            spool.write(_npy_header(array.dtype, array.shape) + array.tobytes())
         assert dtype is not None
         file.write(_npy_header(dtype, (rows, *array.shape[1:])))
         spool.seek(0)
         for _ in range(count):
-            file.write(np.load(spool, max_header_size=1 << 30).astype(dtype).tobytes())
+            file.write(np.load(spool).astype(dtype).tobytes())
 
 
 def _npy_header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
@@ -146,14 +150,42 @@ def _as_array(frame: pl.DataFrame) -> Array:
         return columns[0]
     if all(dtype.is_float() for dtype in frame.dtypes):
         return np.column_stack(columns)
-    fields = [(name, column.dtype) for name, column in zip(frame.columns, columns, strict=True)]
-    return np.rec.fromarrays(columns, dtype=fields).view(np.ndarray)
+    fields = list(zip(frame.columns, columns, strict=True))
+    if not _fit_a_header(fields):
+        fields = _in_runs(fields)
+    if not _fit_a_header(fields) or len(dict(fields)) < len(fields):
+        raise ValueError(f"A .npy file cannot name these {frame.width:,} columns. Write Parquet.")
+    records = np.empty(frame.height, [(name, c.dtype, c.shape[1:]) for name, c in fields])
+    for name, column in fields:
+        records[name] = column
+    return records
+
+
+def _fit_a_header(fields: list[tuple[str, Array]]) -> bool:
+    """With room for the longest text that a later block may bring, and for the shape."""
+    described = [(name, "<U9999999" if c.dtype.kind == "U" else "<f8") for name, c in fields]
+    extras = sum(12 * (c.ndim > 1) + 4 * (c.dtype.kind == "M") for _, c in fields)
+    return len(ascii(described)) + extras + 256 <= _LONGEST_NPY_HEADER
+
+
+def _in_runs(fields: list[tuple[str, Array]]) -> list[tuple[str, Array]]:
+    """Neighbours such as `proba_a` and `proba_b` become one field, `proba`, with a row of them."""
+    joined = []
+    runs = groupby(fields, lambda field: (field[0].partition("_")[:2], field[1].dtype.kind))
+    for ((stem, _), _), group in runs:
+        run = list(group)
+        joined.append(run[0] if len(run) == 1 else (stem, np.column_stack([c for _, c in run])))
+    return joined
 
 
 def _as_vector(column: pl.Series) -> Array:
     _require_plain(column, ".npy")
-    if column.dtype.is_integer() and column.has_nulls():
+    if column.dtype in (pl.Int128, pl.UInt128):
+        column = column.cast(pl.String)
+    if column.has_nulls() and (column.dtype.is_integer() or column.dtype == pl.Boolean):
         # NumPy would need floats for the gaps, and those round large identifiers.
+        if column.dtype == pl.UInt64:
+            return column.fill_null(2**64 - 1).to_numpy()
         return column.cast(pl.Int64).fill_null(-1).to_numpy()
     vector = column.to_numpy()
     if vector.dtype.kind != "O":

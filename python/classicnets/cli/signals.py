@@ -1,0 +1,39 @@
+"""Ending at once on Ctrl-C, `kill` or a closed terminal, with nothing left half written.
+
+Python runs a handler only when the main thread is between two bytecodes, and Polars installs one
+of its own that restarts any wait. So every thread blocks these signals, and one waits for them.
+"""
+
+import os
+import select
+import signal
+import threading
+
+from classicnets.core.files import abandon_drafts
+
+_STANDARD_ERROR = 2
+
+
+def end_on_signals() -> None:
+    """Call this before any other thread starts, since a thread inherits its maker's mask."""
+    if os.name != "posix":
+        return
+    # nohup, and a shell's background jobs, start with some ignored.
+    numbers = {
+        number
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        if signal.getsignal(number) != signal.SIG_IGN
+    }
+    signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
+    threading.Thread(target=_end_on, args=(numbers,), daemon=True).start()
+
+
+def _end_on(numbers: set[signal.Signals]) -> None:
+    number = signal.sigwait(numbers)
+    try:
+        abandon_drafts()
+        # Standard error may be the very pipe that nobody reads.
+        if number == signal.SIGINT and select.select([], [_STANDARD_ERROR], [], 0)[1]:
+            os.write(_STANDARD_ERROR, b"\n" * os.isatty(_STANDARD_ERROR) + b"Interrupted.\n")
+    finally:
+        os._exit(128 + number)
