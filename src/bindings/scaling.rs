@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 
 use super::arrays::{Rows, Table, into_matrix, matrix, optional_slice};
 use super::call::Call;
-use crate::error::{Error, describe};
+use crate::error::{Error, collected, describe};
 use crate::input::scaling::Columns;
 
 /// The row, the column and a description of the first cell that the kernels would refuse.
@@ -56,7 +56,7 @@ fn merge_columns<'py>(
 fn as_table(py: Python<'_>, columns: Columns) -> PyResult<Bound<'_, PyArray2<f64>>> {
     let Columns { weight, mean, scatter, low, high } = columns;
     let width = mean.len();
-    into_matrix(py, [weight, mean, scatter, low, high].concat(), width)
+    into_matrix(py, collected([weight, mean, scatter, low, high].into_iter().flatten())?, width)
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

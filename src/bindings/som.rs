@@ -5,8 +5,9 @@ use pyo3::prelude::*;
 
 use super::arrays::{Table, into_matrix, matrix, new_matrix, optional_slice, slice};
 use super::call::{Call, unknown};
+use crate::error::{collected, filled};
 use crate::kernels::simd::Real;
-use crate::networks::som::{self, Neighbourhood, Stretch};
+use crate::networks::som::{self, Neighbourhood, Schedule};
 use crate::pairwise::{Metric, Space};
 
 type Vector<'py, T = f64> = Bound<'py, PyArray1<T>>;
@@ -32,7 +33,7 @@ impl Grid {
     }
 
     fn positions<'py>(&self, py: Python<'py>) -> PyResult<Matrix<'py>> {
-        into_matrix(py, (0..self.0.units()).flat_map(|unit| self.0.position(unit)).collect(), 2)
+        into_matrix(py, collected((0..self.0.units()).flat_map(|unit| self.0.position(unit)))?, 2)
     }
 
     /// Every ordered pair of neighbours.
@@ -40,7 +41,7 @@ impl Grid {
         let from = |unit: usize| {
             self.0.neighbours(unit).into_iter().flat_map(move |other| [unit as i64, other as i64])
         };
-        into_matrix(py, (0..self.0.units()).flat_map(from).collect(), 2)
+        into_matrix(py, collected((0..self.0.units()).flat_map(from))?, 2)
     }
 
     #[allow(clippy::too_many_arguments)]
@@ -54,7 +55,7 @@ impl Grid {
         mass: Option<PyReadonlyArray2<f64>>,
         call: Call,
     ) -> PyResult<(Matrix<'py>, Matrix<'py>)> {
-        let (table, kind, mass) = (matrix(&table)?, neighbourhood(kind)?, optional_slice(&mass)?);
+        let (table, kind, mass) = (slice(&table)?, neighbourhood(kind)?, optional_slice(&mass)?);
         let old = matrix(&old)?;
         let (weights, mass) =
             call.run(py, |runtime| self.0.updated(runtime, old, table, kind, sigma, mass))?;
@@ -135,6 +136,20 @@ impl Som {
         Ok((PyArray1::from_vec(py, units), PyArray1::from_vec(py, distances)))
     }
 
+    fn normality<'py>(
+        &self,
+        py: Python<'py>,
+        rows: Table,
+        feature_weights: PyReadonlyArray1<f64>,
+        call: Call,
+    ) -> PyResult<Vector<'py>> {
+        let (data, weights) = (rows.data()?, slice(&feature_weights)?);
+        Ok(PyArray1::from_vec(
+            py,
+            call.run(py, |runtime| self.0.normality(runtime, data, weights))?,
+        ))
+    }
+
     fn distances<'py>(
         &self,
         py: Python<'py>,
@@ -177,10 +192,10 @@ impl Som {
         mut units: Option<PyReadwriteArray1<i64>>,
     ) -> PyResult<(Matrix<'py>, f64, f64)> {
         let (data, weights) = (rows.data()?, slice(&weights)?);
-        let mut unknown = vec![-1; if units.is_some() { 0 } else { data.rows() }];
+        let mut unknown = filled(&[if units.is_some() { 0 } else { data.rows() }], -1)?;
         let units = units.as_mut().map_or(Ok(&mut unknown[..]), |units| units.as_slice_mut())?;
         let found = call.run(py, |runtime| self.0.statistics(runtime, data, weights, units))?;
-        Ok((into_matrix(py, found.table, 2 * data.columns())?, found.error.0, found.error.1))
+        Ok((into_matrix(py, found.table, data.columns())?, found.error.0, found.error.1))
     }
 
     #[allow(clippy::too_many_arguments)]
@@ -197,9 +212,9 @@ impl Som {
         call: Call,
     ) -> PyResult<(Matrix<'py>, f64)> {
         let (data, weights) = (rows.data()?, slice(&weights)?);
-        let stretch = Stretch { kind: neighbourhood(kind)?, sigma, rate, epoch, seed };
+        let schedule = Schedule { kind: neighbourhood(kind)?, sigma, rate, epoch, seed };
         let (learnt, error) =
-            call.run(py, |runtime| self.0.online_epoch(runtime, data, weights, stretch))?;
+            call.run(py, |runtime| self.0.online_epoch(runtime, data, weights, schedule))?;
         Ok((into_matrix(py, learnt, data.columns())?, error))
     }
 }

@@ -1,6 +1,10 @@
 //! Column statistics for feature scaling, in float64.
+//!
+//! Rows, and then blocks of rows, are joined by the pairwise update of Chan, Golub and LeVeque
+//! ("Updating formulae and a pairwise algorithm for computing sample variances", 1979). It works
+//! on differences between means, so a large common offset costs no digits.
 
-use crate::error::{Result, require};
+use crate::error::{Result, filled, require};
 use crate::input::sparse::Source;
 use crate::kernels::simd::dispatch;
 use crate::runtime::{Runtime, ranges};
@@ -26,26 +30,32 @@ impl Columns {
         require!(weights.is_none_or(|w| w.len() == data.rows()), "one weight a row is needed");
         let block = (1usize << 16).div_ceil(data.columns()).max(256);
         let work = 32 * data.rows() * data.columns();
-        let blocks = runtime.map(work, ranges(data.rows(), block), |rows| {
-            Ok(dispatch!(runtime.level, _simd => Self::of_block(data, rows, weights)))
-        })?;
-        Ok(blocks.iter().fold(Self::empty(data.columns()), Self::merge))
+        let blocks = runtime.map(
+            work,
+            ranges(data.rows(), block),
+            |rows| dispatch!(runtime.level, _simd => Self::of_block(data, rows, weights)),
+        )?;
+        Ok(blocks.iter().fold(Self::empty(data.columns())?, Self::merge))
     }
 
-    fn empty(columns: usize) -> Self {
-        Self {
-            weight: vec![0.0; columns],
-            mean: vec![0.0; columns],
-            scatter: vec![0.0; columns],
-            low: vec![f64::INFINITY; columns],
-            high: vec![f64::NEG_INFINITY; columns],
-        }
+    fn empty(columns: usize) -> Result<Self> {
+        Ok(Self {
+            weight: filled(&[columns], 0.0)?,
+            mean: filled(&[columns], 0.0)?,
+            scatter: filled(&[columns], 0.0)?,
+            low: filled(&[columns], f64::INFINITY)?,
+            high: filled(&[columns], f64::NEG_INFINITY)?,
+        })
     }
 
     #[inline(always)]
-    fn of_block(data: Source, rows: std::ops::Range<usize>, weights: Option<&[f64]>) -> Self {
-        let mut all = Self::empty(data.columns());
-        let (width, mut values) = (data.columns(), vec![0.0; data.columns()]);
+    fn of_block(
+        data: Source,
+        rows: std::ops::Range<usize>,
+        weights: Option<&[f64]>,
+    ) -> Result<Self> {
+        let mut all = Self::empty(data.columns())?;
+        let (width, mut values) = (data.columns(), filled(&[data.columns()], 0.0)?);
         let Self { weight, mean, scatter, low, high } = &mut all;
         let [total, mean, scatter, low, high] =
             [weight, mean, scatter, low, high].map(|v| &mut v[..width]);
@@ -56,7 +66,7 @@ impl Columns {
                 absorb_row(&values, weight, total, mean, scatter, low, high);
             }
         }
-        all
+        Ok(all)
     }
 
     /// The statistics of both sets of rows together.
@@ -73,11 +83,13 @@ impl Columns {
 }
 
 /// Joins two sets' weight, mean and scatter. Updating the mean, not a sum, keeps a constant
-/// column's scatter at exactly zero.
+/// column's scatter at exactly zero. The step starts from the heavier mean: from a light and huge
+/// one it would cancel.
 #[inline(always)]
 fn joined(first: (f64, f64, f64), second: (f64, f64, f64)) -> (f64, f64, f64) {
-    let (share, gap) = (second.0 / (first.0 + second.0), second.1 - first.1);
-    (first.0 + second.0, first.1 + gap * share, first.2 + second.2 + gap * gap * (share * first.0))
+    let (heavy, light) = if first.0 >= second.0 { (first, second) } else { (second, first) };
+    let (share, gap) = (light.0 / (first.0 + second.0), light.1 - heavy.1);
+    (first.0 + second.0, heavy.1 + gap * share, first.2 + second.2 + gap * gap * (share * heavy.0))
 }
 
 /// Free of branches, so that it runs a vector of columns at a time.
@@ -120,6 +132,13 @@ mod tests {
         assert!((got.scatter[0] / scatter - 1.0).abs() < 1e-5);
         assert_eq!((got.mean[1], got.scatter[1]), (0.1, 0.0));
         assert_eq!((got.weight[2], got.mean[2], got.low[2], got.high[2]), (2.0, 0.5, 0.0, 1.0));
+    }
+
+    #[test]
+    fn a_huge_value_of_slight_weight_leaves_the_mean_its_digits() {
+        let runtime = runtimes().next().unwrap();
+        let got = Columns::of(&runtime, double(&[1e20, 15.0], 1), Some(&[1e-20, 1.0])).unwrap();
+        assert!((got.mean[0] - 16.0).abs() < 1e-14 && (got.scatter[0] / 1e20 - 1.0).abs() < 1e-14);
     }
 
     #[test]

@@ -1,10 +1,10 @@
 //! A map with fixed weights, and what can be asked of it.
 
 use super::grid::Grid;
-use crate::error::{Result, filled, require};
+use crate::error::{Result, collected, copied, filled, require};
 use crate::matrix::{Data, Matrix};
 use crate::pairwise::nearest::Neighbour;
-use crate::pairwise::{Prototypes, Space};
+use crate::pairwise::{Metric, Prototypes, Space};
 use crate::runtime::Runtime;
 
 pub struct Map {
@@ -31,7 +31,7 @@ impl Map {
             weights.rows()
         );
         let prototypes = Prototypes::with_precision(runtime, Data::Double(weights), space, single)?;
-        Ok(Self { grid, prototypes, weights: weights.values().to_vec(), single })
+        Ok(Self { grid, prototypes, weights: copied(weights.values())?, single })
     }
 
     pub fn prototypes(&self) -> &Prototypes {
@@ -45,20 +45,54 @@ impl Map {
             true => (-1, f64::NAN),
             false => (winner.index as i64, self.prototypes.space().distance(winner.separation)),
         };
-        Ok(found.iter().map(describe).unzip())
+        let described = found.iter().map(describe);
+        Ok((
+            collected(described.clone().map(|pair| pair.0))?,
+            collected(described.map(|pair| pair.1))?,
+        ))
+    }
+
+    /// Minus each row's distance from its winner, as if its missing features were as far off as its
+    /// observed ones, by their share of `feature_weights`. NaN where no observed feature counts.
+    pub fn normality(
+        &self,
+        runtime: &Runtime,
+        data: Data,
+        feature_weights: &[f64],
+    ) -> Result<Vec<f64>> {
+        require!(feature_weights.len() == self.prototypes.dims(), "one weight a feature is needed");
+        let (_, mut scores) = self.winners(runtime, data)?;
+        let (mut point, all) =
+            (filled(&[data.columns()], 0.0)?, feature_weights.iter().sum::<f64>());
+        for (row, score) in scores.iter_mut().enumerate() {
+            data.read(row, &mut point);
+            let mut observed = all;
+            if point.iter().fold(false, |any, x| any | x.is_nan()) {
+                let cells = point.iter().zip(feature_weights);
+                observed = cells.filter(|(x, _)| !x.is_nan()).map(|(_, weight)| weight).sum();
+            }
+            *score *= match self.prototypes.space().metric() {
+                _ if observed == 0.0 => f64::NAN,
+                Metric::Euclidean => -(all / observed).sqrt(),
+                Metric::Manhattan => -all / observed,
+                // An angle does not grow with the number of features.
+                Metric::Cosine => -1.0,
+            };
+        }
+        Ok(scores)
     }
 
     /// The share of rows whose two nearest units are not neighbours, of those with any value.
     pub fn topographic_error(&self, runtime: &Runtime, data: Data, diagonal: bool) -> Result<f64> {
         let found = self.prototypes.nearest::<2>(runtime, data)?;
-        let placed = found.iter().filter(|[first, _]| *first != Neighbour::NONE);
-        let count = placed.clone().count();
+        let matched = found.iter().filter(|[first, _]| *first != Neighbour::NONE);
+        let count = matched.clone().count();
         require!(count > 0, "X has no row with an observed value");
         let is_torn = |[first, second]: &&[Neighbour; 2]| {
             *second != Neighbour::NONE
                 && !self.grid.are_neighbours(first.index, second.index, diagonal)
         };
-        Ok(placed.filter(is_torn).count() as f64 / count as f64)
+        Ok(matched.filter(is_torn).count() as f64 / count as f64)
     }
 
     /// Each unit's mean distance to its neighbours.

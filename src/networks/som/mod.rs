@@ -9,7 +9,7 @@ mod smoothing;
 pub use batch::Statistics;
 pub use grid::{Grid, Neighbourhood};
 pub use map::Map;
-pub use online::Stretch;
+pub use online::Schedule;
 
 #[cfg(test)]
 mod tests;

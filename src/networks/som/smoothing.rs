@@ -1,7 +1,7 @@
 //! Spreading each unit's values over its neighbourhood, with no units × units matrix.
 
 use super::grid::{Grid, Neighbourhood};
-use crate::error::{Result, filled, require};
+use crate::error::{Result, collected, filled, require};
 use crate::kernels::simd::*;
 use crate::matrix::Matrix;
 use crate::runtime::Runtime;
@@ -40,11 +40,10 @@ impl Grid {
         }
         // A Gaussian is a product of one along the rows and one down the columns. On a hexagonal
         // grid the first is taken twice: toward the even rows' columns, and toward the odd rows'.
-        let by_halves: Vec<f64> = (0..2 * self.columns)
-            .map(|n| kind.pull(self.squared_across(n as f64 / 2.0), sigma))
-            .collect();
-        let by_rows: Vec<f64> =
-            (0..self.rows).map(|n| kind.pull(self.squared_down(n as f64), sigma)).collect();
+        let across = |halves: usize| kind.pull(self.squared_across(halves as f64 / 2.0), sigma);
+        let down = |rows: usize| kind.pull(self.squared_down(rows as f64), sigma);
+        let by_halves = collected((0..2 * self.columns).map(across))?;
+        let by_rows = collected((0..self.rows).map(down))?;
         let reach = (26.0 * sigma).min(self.units() as f64) as usize + 1;
         let along = |target_row: usize| {
             self.gather(runtime, table.columns(), self.columns, |unit, sum| {
@@ -77,14 +76,14 @@ impl Grid {
         })
     }
 
-    /// The places within `reach` of `at` along an axis, each once.
+    /// The indices within `reach` of `at` along an axis, each once.
     fn window(&self, at: usize, size: usize, reach: usize) -> impl Iterator<Item = usize> + use<> {
-        let places = match (self.toroidal, 2 * reach < size) {
+        let indices = match (self.toroidal, 2 * reach < size) {
             (true, true) => at + size - reach..at + size + reach + 1,
             (true, false) => 0..size,
             (false, _) => at.saturating_sub(reach)..size.min(at + reach + 1),
         };
-        places.map(move |place| if place < size { place } else { (place - size) % size })
+        indices.map(move |index| if index < size { index } else { (index - size) % size })
     }
 
     fn gather(

@@ -93,7 +93,7 @@ fn online_steps_follow_kohonens_rule() {
                 let map =
                     Map::new(&runtime, grid, Matrix::new(&start, dims).unwrap(), space, single)
                         .unwrap();
-                let stretch = Stretch {
+                let schedule = Schedule {
                     kind,
                     sigma: (3.0, 1.0),
                     rate: (0.3, 0.1),
@@ -101,7 +101,7 @@ fn online_steps_follow_kohonens_rule() {
                     seed: None,
                 };
                 let (got, _) =
-                    map.online_epoch(&runtime, double(&rows, dims), &[1.0; 12], stretch).unwrap();
+                    map.online_epoch(&runtime, double(&rows, dims), &[1.0; 12], schedule).unwrap();
                 assert!(
                     got.iter().zip(&expected).all(|(a, b)| (a - b).abs() < slack),
                     "{grid:?} {metric:?} {kind:?}"

@@ -11,6 +11,8 @@ MOST_AUTO_UNITS = 2500
 # Rows that decide the principal plane. A start needs no more, and its cost stays fixed.
 SAMPLE = 4096
 _HEXAGONAL_PITCH = 0.75**0.5
+# A second deviation above this share of the first comes out of one decomposition with 8 digits.
+_RESOLVED = 1e-4
 
 
 def sample_places(count: int) -> Array:
@@ -27,25 +29,22 @@ class Plane(NamedTuple):
 
     @classmethod
     def of(cls, centred: Array, weights: Array) -> "Plane":
-        size = np.abs(centred).max() or 1.0
-        rows, features = (
-            centred * (np.sqrt(weights / weights.sum()) / size)[:, None],
-            centred.shape[1],
-        )
-        if features <= 64:
-            # Unlike a matrix product, einsum wakes no BLAS threads to spin beside ours.
-            variances, vectors = np.linalg.eigh(np.einsum("ni,nj->ij", rows, rows))
-            deviations, directions = np.sqrt(variances[:-3:-1].clip(0)), vectors.T[:-3:-1]
-        else:
-            _, deviations, directions = randomized_svd(rows, 2, random_state=0)
+        rows = centred * np.sqrt(weights / weights.sum())[:, None]
+        directions, deviations = _leading_two(rows)
+        if deviations[0] and deviations[1] < _RESOLVED * deviations[0]:
+            # Beside a huge first component the second is lost in rounding. One power step gives
+            # the first its small entries; the second then leads what the first leaves over.
+            along = np.einsum("nf,f->n", rows, directions[0]) / deviations[0]
+            loadings = np.einsum("nf,n->f", rows, along)
+            rest = rows - along[:, None] * loadings
+            rest[:, np.abs(rest).max(axis=0) <= 1e-7 * np.abs(rows).max(axis=0)] = 0
+            second = _leading_two(rest)
+            directions = np.array([loadings / deviations[0], second[0][0]])
+            deviations[1] = second[1][0]
         # A direction's sign is arbitrary. Fixing it against uneven factors makes it repeatable.
-        signs = np.where(directions @ (1 / (np.arange(features) + np.pi)) < 0, -1, 1)
-        missing = 2 - len(deviations)
-        deviations = np.where(deviations > 1e-7 * deviations[0], deviations, 0)
-        return cls(
-            np.pad(directions * signs[:, None], [(0, missing), (0, 0)]),
-            np.pad(deviations * size, (0, missing)),
-        )
+        factors = 1 / (np.arange(rows.shape[1]) + np.pi)
+        signs = np.where(np.einsum("pf,f->p", directions, factors) < 0, -1, 1)
+        return cls(directions * signs[:, None], deviations)
 
     def shape(self, rows: float, *, hexagonal: bool, toroidal: bool) -> tuple[int, int]:
         """About 5√rows units, with sides in the proportion of the two deviations."""
@@ -63,3 +62,17 @@ class Plane(NamedTuple):
         order = [0, 1] if np.ptp(positions[:, 0]) >= np.ptp(positions[:, 1]) else [1, 0]
         places = (places / np.where(spreads > 0, spreads, 1))[:, order]
         return np.einsum("up,pf->uf", places * self.deviations, self.directions)
+
+
+def _leading_two(rows: Array) -> tuple[Array, Array]:
+    """The first two right singular vectors and their values, with zeros for a missing second."""
+    size = np.abs(rows).max() or 1.0
+    rows = rows / size
+    if rows.shape[1] <= 64:
+        # Unlike a matrix product, einsum wakes no BLAS threads to spin beside ours.
+        squares, vectors = np.linalg.eigh(np.einsum("ni,nj->ij", rows, rows))
+        values, directions = np.sqrt(squares[:-3:-1].clip(0)), vectors.T[:-3:-1]
+    else:
+        _, values, directions = randomized_svd(rows, 2, random_state=0)
+    missing = 2 - len(values)
+    return np.pad(directions, [(0, missing), (0, 0)]), np.pad(values * size, (0, missing))

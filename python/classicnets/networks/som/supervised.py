@@ -15,6 +15,8 @@ from classicnets.networks.som.training import KohonenMap
 
 # A neighbour's rows count for a twentieth of a unit's own: enough to settle ties and fill gaps.
 _LABEL_SIGMA = 0.4
+# The least share of all the weight that gives a unit its answer. Less would underflow in products.
+_FAINTEST = 1e-100
 
 
 class _LabelledMap(KohonenMap):
@@ -33,19 +35,24 @@ class _LabelledMap(KohonenMap):
         return super()._pack(state)
 
     def _spread(self, state: State, totals: Array) -> Array:
-        """Each unit's totals with its neighbours', and in the last row those of all the rows."""
+        """Each unit's totals with its neighbours', and in the last row those of all the rows.
+
+        A unit with no row nearby takes a wider neighbourhood, and failing that all the rows. They
+        replace each other and never add, so a huge target far away has no effect.
+        """
         shape = Geometry.of(state, np.float64)
-        own, grid = np.ascontiguousarray(totals[:-1]), shape.grid()
-        near = grid.smooth(own, "gaussian", _LABEL_SIGMA, self._quietly)
-        # A faint, wide kernel reaches the units that are far from every row.
-        needs_far = not near.any(axis=1).all()
-        far = (
-            grid.smooth(own, "gaussian", max(shape.shape) / 20 + 1, self._quietly)
-            if needs_far
-            else 0
-        )
-        everywhere = totals.sum(axis=0)
-        return np.vstack([near + 1e-30 * far + 1e-200 * everywhere, everywhere])
+        own, everywhere = np.ascontiguousarray(totals[:-1]), totals.sum(axis=0)
+        spread, unreached = np.tile(everywhere, (len(totals), 1)), np.arange(len(own))
+        for sigma in (_LABEL_SIGMA, max(shape.shape) / 20 + 1):
+            if len(unreached):
+                near = shape.grid().smooth(own, "gaussian", sigma, self._quietly)[unreached]
+                reached = self._weight_of(near) > _FAINTEST
+                spread[unreached[reached]], unreached = near[reached], unreached[~reached]
+        return spread
+
+    @staticmethod
+    def _weight_of(totals: Array) -> Array:
+        return totals.sum(axis=1)
 
 
 class SOMClassifier(ClassifierMixin, _LabelledMap):
@@ -168,6 +175,10 @@ class SOMRegressor(RegressorMixin, _LabelledMap):
             shape=(len(weights), units + 1),
         )
         return np.column_stack([membership.T @ targets, membership.sum(axis=0)])
+
+    @staticmethod
+    def _weight_of(totals: Array) -> Array:
+        return totals[:, -1]
 
     def _labelled(self, state: State, totals: Array) -> State:
         sums = self._spread(state, totals / totals[:, -1].sum())

@@ -29,6 +29,7 @@ class TrainedMap(Network):
     toroidal_: bool
     metric_: str
     feature_means_: Array
+    feature_weights_: Array
     _engine: _core.Som
 
     def _pack(self, state: State) -> _core.Som:
@@ -105,7 +106,10 @@ class TrainedMap(Network):
             raise ValueError(f"n must be a whole number from 1 to the {units} units, not {n!r}.")
         if n == 1:
             return np.zeros(units, np.int64)
-        points = (self.weights_ - offset) * gain
+        if self.metric_ != "cosine":
+            # The point of each range nearest zero: subtracting it costs no weight a digit.
+            offset = np.clip(0.0, self.weights_.min(axis=0), self.weights_.max(axis=0))
+        points = (self.weights_.astype(np.float64) - offset) * gain
         if self.metric_ == "cosine":
             points /= np.linalg.norm(points, axis=1, keepdims=True).clip(1e-300)
         edges = self.neighbors_.astype(np.int32)

@@ -270,8 +270,11 @@ class KohonenMap(TrainedMap):
             return np.where(np.isnan(rows), columns.mean, rows), weights
 
         if isinstance(self.shape, str) or init == "pca":
-            sample, sample_weights = complete(start.sample_places(count))
-            plane = start.Plane.of((sample - columns.mean) * gain, sample_weights)
+            sample, sample_weights = data.take(start.sample_places(count))
+            # The sample's own mean: a huge value outside it would put the plane far from the rows.
+            sampled = scaling.Columns.of(sample, sample_weights, self._quietly)
+            centre = np.where(sampled.weight > 0, sampled.mean, columns.mean)
+            plane = start.Plane.of(np.nan_to_num(sample - centre) * gain, sample_weights)
         if not isinstance(self.shape, str):
             shape = geometry.checked_shape(self.shape)
         elif init == "given" and np.ndim(self.init) == 3:
@@ -286,7 +289,7 @@ class KohonenMap(TrainedMap):
         positions = Geometry.of(state, data.dtype).grid().positions()
         if init == "pca":
             spread = plane.lattice(positions) / np.where(gain > 0, gain, np.inf)
-            weights = (columns.mean + spread).clip(columns.low, columns.high)
+            weights = (centre + spread).clip(columns.low, columns.high)
         elif init == "random":
             weights = random.uniform(columns.low, columns.high, (units, features))
         elif init == "sample":

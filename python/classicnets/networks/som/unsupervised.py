@@ -2,7 +2,6 @@
 
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
@@ -107,8 +106,12 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KohonenMap):
         return self._distances(X)
 
     def score_samples(self, X: Any) -> Array:
-        """Minus the distance to the winner: low values are anomalies. 0 with nothing observed."""
-        return np.nan_to_num(-self.winners(X)[1], copy=False)
+        """Minus the distance to the winner: low values are anomalies.
+
+        A row with gaps is scaled up to all the features, and one with nothing observed is NaN.
+        """
+        rows = self._rows(X)
+        return self._scored(self._engine.normality, rows, self.feature_weights_)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the quantization error."""

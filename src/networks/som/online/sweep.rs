@@ -3,8 +3,8 @@
 
 use std::f64::consts::LOG2_E;
 
-use super::Frame;
-use crate::error::Result;
+use super::frame::Frame;
+use crate::error::{Result, filled};
 use crate::kernels::simd::*;
 use crate::matrix::Aligned;
 use crate::networks::som::grid::{Grid, Neighbourhood, RIM};
@@ -16,7 +16,6 @@ use crate::pairwise::nearest::Neighbour;
 pub(super) const VECTORS: usize = 4;
 
 /// A row in the frame. Missing features are NaN.
-#[derive(Clone)]
 pub(super) struct Probe<T> {
     /// For the winner search, in which features that do not count are missing too.
     pub exact: Vec<f64>,
@@ -39,8 +38,8 @@ pub(super) struct Shard<T> {
     count: usize,
     /// `[block][feature][unit in the block]`.
     weights: Aligned<T>,
-    /// For each unit: its place along the row, and its row.
-    places: [Vec<T>; 2],
+    /// For each unit: its position along the row, and its row.
+    positions: [Vec<T>; 2],
     separations: Vec<T>,
     pub nearest: Neighbour,
 }
@@ -49,7 +48,10 @@ pub(super) struct Shard<T> {
 pub(super) struct Sweep<'a, T> {
     pub grid: Grid,
     pub kind: Neighbourhood,
+    /// As in [`Frame`], like `shift`.
+    pub weakest_pull: f64,
     pub metric: Metric,
+    pub shift: &'a [T],
     pub update: Option<(Pull, &'a Probe<T>)>,
     pub probe: &'a Probe<T>,
 }
@@ -63,21 +65,21 @@ impl<T: Real> Shard<T> {
     ) -> Result<Self> {
         let (dims, padded) = (frame.origin.len(), units.len().next_multiple_of(block));
         let mut weights = Aligned::filled(&[padded, dims], T::ZERO)?;
-        let mut places = [vec![T::ZERO; padded], vec![T::ZERO; padded]];
+        let mut positions = [filled(&[padded], T::ZERO)?, filled(&[padded], T::ZERO)?];
         for (at, unit) in units.clone().enumerate() {
-            (places[0][at], places[1][at]) =
+            (positions[0][at], positions[1][at]) =
                 (T::of(map.grid.position(unit)[0]), T::of((unit / map.grid.columns) as f64));
             for k in 0..dims {
                 let value = (map.weights[unit * dims + k] - frame.origin[k]) * frame.factor[k];
                 weights[(at / block * dims + k) * block + at % block] = T::of(value);
             }
         }
-        let separations = vec![T::ZERO; padded];
+        let separations = filled(&[padded], T::ZERO)?;
         Ok(Self {
             first_unit: units.start,
             count: units.len(),
             weights,
-            places,
+            positions,
             separations,
             nearest: Neighbour::NONE,
         })
@@ -97,7 +99,7 @@ impl<T: Real> Shard<T> {
         let (block, zero) = (VECTORS * lanes, splat(simd, T::ZERO));
         let holes =
             sweep.probe.has_holes || sweep.update.is_some_and(|(_, earlier)| earlier.has_holes);
-        let reach = sweep.update.map(|(pull, _)| Reach::<T>::new(sweep.grid, sweep.kind, pull));
+        let reach = sweep.update.map(|(pull, _)| Reach::<T>::new(&sweep, pull));
         for (index, weights) in self.weights.chunks_exact_mut(dims * block).enumerate() {
             let mut pulls = [zero; VECTORS];
             if let Some(reach) = &reach {
@@ -105,8 +107,8 @@ impl<T: Real> Shard<T> {
                 for v in 0..VECTORS {
                     let at = index * block + v * lanes;
                     squares[v] = reach.square::<S>(
-                        load(simd, &self.places[0], at),
-                        load(simd, &self.places[1], at),
+                        load(simd, &self.positions[0], at),
+                        load(simd, &self.positions[1], at),
                     );
                 }
                 pulls = reach.pulls(simd, squares);
@@ -115,7 +117,7 @@ impl<T: Real> Shard<T> {
                 pulls[0].max(pulls[1]).max(pulls[2].max(pulls[3])).simd_gt(zero).any_true();
             let update =
                 sweep.update.filter(|_| is_pulled).map(|(_, earlier)| (pulls, &earlier.learnt[..]));
-            let sought = &sweep.probe.sought;
+            let sought = (&sweep.probe.sought[..], sweep.shift);
             // Each arm is compiled with its constants, so the common ones have no branch inside.
             let found = match (sweep.metric, update) {
                 (Metric::Euclidean, None) if !holes => {
@@ -139,12 +141,12 @@ impl<T: Real> Shard<T> {
             }
         }
         self.separations[self.count..].fill(T::MAX);
-        self.decide(simd, sweep.metric, &sweep.probe.exact);
+        self.decide(simd, sweep.metric, &sweep.probe.exact, sweep.shift);
     }
 
     /// Direct float64 differences decide among the units within rounding of the nearest.
     #[inline(always)]
-    fn decide<S: Simd>(&mut self, simd: S, metric: Metric, query: &[f64]) {
+    fn decide<S: Simd>(&mut self, simd: S, metric: Metric, query: &[f64], shift: &[T]) {
         let mut least = splat(simd, T::MAX);
         for chunk in self.separations.chunks_exact(lanes::<T, S>()) {
             least = least.min(load(simd, chunk, 0));
@@ -153,13 +155,13 @@ impl<T: Real> Shard<T> {
             (least.reduce_min().wide(), 2.0 * (query.len() + 6) as f64 * T::ROUNDOFF);
         let length = query.iter().map(|x| (x * x).max(0.0)).sum::<f64>().sqrt();
         // Rounding the query moves any distance by at most this.
-        let shift = 2.0 * T::ROUNDOFF * length + T::TINY.sqrt() * query.len() as f64;
+        let slack = 2.0 * T::ROUNDOFF * length + T::TINY.sqrt() * query.len() as f64;
         let limit = match metric {
-            Metric::Euclidean => (least.sqrt() + 2.0 * shift).powi(2) * (1.0 + 2.0 * error),
+            Metric::Euclidean => (least.sqrt() + 2.0 * slack).powi(2) * (1.0 + 2.0 * error),
             Metric::Manhattan => {
-                (least + 2.0 * shift * (query.len() as f64).sqrt()) * (1.0 + 2.0 * error)
+                (least + 2.0 * slack * (query.len() as f64).sqrt()) * (1.0 + 2.0 * error)
             }
-            Metric::Cosine => least + 2.0 * error * length + 2.0 * shift,
+            Metric::Cosine => least + 2.0 * error * length + 2.0 * slack,
         };
         let mut nearest = Neighbour::NONE;
         for (index, chunk) in self.separations.chunks_exact(lanes::<T, S>()).enumerate() {
@@ -168,6 +170,7 @@ impl<T: Real> Shard<T> {
                 let at = index * lanes::<T, S>() + contenders.trailing_zeros() as usize;
                 contenders &= contenders - 1;
                 let weights = self.unit(at, query.len(), VECTORS * lanes::<T, S>());
+                let weights = weights.zip(shift).map(|(w, &shift)| (T::of(w) + shift).wide());
                 let contender = Neighbour {
                     separation: metric.separation(query.iter().copied().zip(weights)),
                     index: self.first_unit + at,
@@ -189,10 +192,12 @@ struct Reach<T> {
     rate: T,
     /// What a squared distance is multiplied by, or for the bubble compared with.
     scale: T,
+    weakest_pull: T,
 }
 
 impl<T: Real> Reach<T> {
-    fn new(grid: Grid, kind: Neighbourhood, Pull { winner, rate, sigma }: Pull) -> Self {
+    fn new(sweep: &Sweep<T>, Pull { winner, rate, sigma }: Pull) -> Self {
+        let (grid, kind) = (sweep.grid, sweep.kind);
         let square = (sigma * sigma).clamp(1e-12, 1e30);
         let scale = match kind {
             Neighbourhood::Gaussian => -0.5 * LOG2_E / square,
@@ -208,6 +213,7 @@ impl<T: Real> Reach<T> {
             squared_pitch: T::of(grid.squared_pitch()),
             rate: T::of(rate),
             scale: T::of(scale),
+            weakest_pull: T::of(sweep.weakest_pull),
         }
     }
 
@@ -230,9 +236,7 @@ impl<T: Real> Reach<T> {
             };
         }
         if self.kind == Neighbourhood::Gaussian {
-            // A weaker pull is lost in the rounding of a weight.
-            let floor = splat(simd, T::of(-f64::from(T::FRACTION_BITS) - 4.0));
-            pulls = exp2_above_each::<T, S, VECTORS>(simd, pulls, floor);
+            pulls = exp2_above_each::<T, S, VECTORS>(simd, pulls, splat(simd, self.weakest_pull));
         }
         for v in 0..VECTORS {
             pulls[v] *= self.rate;
@@ -250,7 +254,7 @@ fn update_and_score<T: Real, S: Simd>(
     simd: S,
     weights: &mut [T],
     update: Option<(Block<T, S>, &[T])>,
-    sought: &[T],
+    (sought, shift): (&[T], &[T]),
     metric: Metric,
     holes: bool,
 ) -> Block<T, S> {
@@ -280,8 +284,8 @@ fn update_and_score<T: Real, S: Simd>(
                 Metric::Euclidean => sums[v] = difference.mul_add(difference, sums[v]),
                 Metric::Manhattan => sums[v] += difference.abs(),
                 Metric::Cosine => {
-                    (sums[v], squares[v]) =
-                        (values[v].mul_add(-x, sums[v]), values[v].mul_add(values[v], squares[v]))
+                    let w = values[v] + shift[k];
+                    (sums[v], squares[v]) = (w.mul_add(-x, sums[v]), w.mul_add(w, squares[v]))
                 }
             }
         }
