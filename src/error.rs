@@ -1,5 +1,7 @@
 //! What can go wrong, and allocation that reports failure instead of aborting.
 
+pub mod headroom;
+
 use std::fmt;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -75,9 +77,14 @@ pub fn filled<T: Clone>(shape: &[usize], value: T) -> Result<Vec<T>> {
 }
 
 /// Makes room for `more` values, so that pushing them cannot abort.
+#[inline]
 pub fn reserve<T>(values: &mut Vec<T>, more: usize) -> Result<()> {
+    if more <= values.capacity() - values.len() {
+        return Ok(());
+    }
     let bytes = (values.len() as f64 + more as f64) * size_of::<T>() as f64;
-    values.try_reserve(more).map_err(|_| Error::OutOfMemory { bytes })
+    values.try_reserve(more).map_err(|_| Error::OutOfMemory { bytes })?;
+    headroom::restore()
 }
 
 /// `to_vec` that can fail.
@@ -98,9 +105,7 @@ pub fn collected<T>(items: impl IntoIterator<Item = T>) -> Result<Vec<T>> {
         return Ok(values);
     }
     for item in items {
-        if values.len() == values.capacity() {
-            reserve(&mut values, 1)?;
-        }
+        reserve(&mut values, 1)?;
         values.push(item);
     }
     Ok(values)

@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from classicnets.core import validation
+from classicnets.core import memory, validation
 from classicnets.core.state import Array
 from classicnets.networks.radial import GRNNRegressor, PNNClassifier
 from classicnets.networks.som import SOM
@@ -59,7 +59,7 @@ class ExactRadialBasis(RegressorMixin, BaseEstimator):
         spread = _checked_spread(self.spread)
         patterns = np.array(validate_data(self, X, dtype=np.float64))
         targets, self._flat_output = validation.targets(y, len(patterns))
-        validation.require_memory(4 * 8 * len(patterns) ** 2, f"{len(patterns):,} exact neurons")
+        memory.require_memory(4 * 8 * len(patterns) ** 2, f"{len(patterns):,} exact neurons")
         self.patterns_, self.spread_ = patterns, spread
         activations = self._activations(_ruler(patterns), patterns)
         design = np.column_stack([activations, np.ones(len(patterns))])

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, headroom};
 use crate::kernels::simd::Level;
 use crate::runtime::Runtime;
 
@@ -21,6 +21,7 @@ impl Call {
         py: Python<'_>,
         work: impl FnOnce(&Runtime) -> Result<R> + Send,
     ) -> PyResult<R> {
+        headroom::restore()?;
         let raised = OnceLock::new();
         let watcher = |finished: u64| {
             let polled =

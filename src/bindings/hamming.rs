@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 
 use super::arrays::{Table, into_matrix, matrix, new_matrix};
 use super::call::Call;
-use crate::error::Result;
+use crate::error::{Result, collected};
 use crate::networks::hamming::{self, Codes, Inhibition, MaxNet, Shard};
 use crate::runtime::Runtime;
 
@@ -105,7 +105,8 @@ impl Hamming {
         call: Call,
     ) -> PyResult<(Vector<'py>, Vector<'py>, Vector<'py>)> {
         let queries = rows.codes(self.0.width())?;
-        let found = call.run(py, |runtime| self.0.within(runtime, queries, radius))?;
+        let found =
+            call.run(py, |runtime| self.0.within(runtime, queries, radius, hamming::MOST_RESULTS))?;
         let vector = |values| PyArray1::from_vec(py, values);
         Ok((vector(found.distances), vector(found.indices), vector(found.bounds)))
     }
@@ -185,8 +186,8 @@ fn maxnet<'py>(
     let (outcomes, traces) = call.run(py, |runtime| maxnet.run(runtime, data, traced))?;
     let traces = traces.into_iter().map(|trace| into_matrix(py, trace, data.columns()));
     Ok((
-        PyArray1::from_iter(py, outcomes.iter().map(|outcome| outcome.winner as i64)),
-        PyArray1::from_iter(py, outcomes.iter().map(|outcome| outcome.rounds as i64)),
+        PyArray1::from_vec(py, collected(outcomes.iter().map(|outcome| outcome.winner as i64))?),
+        PyArray1::from_vec(py, collected(outcomes.iter().map(|outcome| outcome.rounds as i64))?),
         traces.collect::<PyResult<_>>()?,
     ))
 }

@@ -10,9 +10,13 @@ mod som;
 
 use pyo3::prelude::*;
 
+use crate::error::headroom;
 use crate::kernels::simd::Level;
 use crate::runtime::Runtime;
 use call::Call;
+
+#[global_allocator]
+static ALLOCATOR: headroom::WithHeadroom = headroom::WithHeadroom;
 
 #[pyfunction]
 fn simd_level() -> PyResult<&'static str> {
@@ -37,6 +41,7 @@ fn peak_flops(py: Python<'_>, call: Call) -> PyResult<f64> {
 
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    headroom::restore()?;
     module.add("Diverged", module.py().get_type::<call::Diverged>())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;

@@ -15,7 +15,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, collected, headroom};
 use crate::kernels::simd::Level;
 
 /// Work under this many multiply-adds (about 40 µs) is done before another thread would wake.
@@ -69,7 +69,7 @@ impl<'a> Runtime<'a> {
         self.unreported.swap(0, Relaxed)
     }
 
-    /// Fails once the work is cancelled. Long loops call it at least every few milliseconds.
+    /// Fails once the work is cancelled or memory has run out. Long loops call it every few milliseconds.
     /// Only the calling thread can see signals, so it asks the watcher and the rest read a flag.
     pub fn check(&self) -> Result<()> {
         if let Some((watcher, caller)) = self.watcher
@@ -82,7 +82,7 @@ impl<'a> Runtime<'a> {
                 *last_poll = Some(Instant::now());
             }
         }
-        if self.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+        if self.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { headroom::restore() }
     }
 
     /// Runs `task` on every item. `work` is the whole job's rough count of multiply-adds, and
@@ -134,7 +134,7 @@ impl<'a> Runtime<'a> {
         items: impl ExactSizeIterator<Item = Item> + Send,
         task: impl Fn(Item) -> Result<Output> + Sync,
     ) -> Result<Vec<Output>> {
-        let mut outputs: Vec<Option<Output>> = (0..items.len()).map(|_| None).collect();
+        let mut outputs: Vec<Option<Output>> = collected((0..items.len()).map(|_| None))?;
         self.for_each(
             work,
             items.zip(&mut outputs),
@@ -144,7 +144,7 @@ impl<'a> Runtime<'a> {
                 Ok(())
             },
         )?;
-        Ok(outputs.into_iter().flatten().collect())
+        collected(outputs.into_iter().flatten())
     }
 }
 

@@ -5,8 +5,11 @@ use std::sync::OnceLock;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::error::headroom;
+
 /// More threads than this only cost memory.
 const MOST_THREADS: usize = 1024;
+const STACK_BYTES: usize = 2 << 20;
 
 struct Pool {
     process: u32,
@@ -36,10 +39,8 @@ pub fn run(threads: usize, member: &(dyn Fn(usize) + Sync)) {
         pool.process == process
             && pool.helpers.as_ref().is_some_and(|h| h.current_num_threads() + 1 >= threads)
     };
-    let pool = POOL.take().filter(fits).unwrap_or_else(|| {
-        let builder = ThreadPoolBuilder::new().thread_name(|n| format!("classicnets-{n}"));
-        Pool { process, helpers: builder.num_threads(threads - 1).build().ok() }
-    });
+    let pool =
+        POOL.take().filter(fits).unwrap_or_else(|| Pool { process, helpers: start(threads - 1) });
     match &pool.helpers {
         Some(helpers) => helpers.in_place_scope(|scope| {
             (1..threads).for_each(|index| scope.spawn(move |_| member(index)));
@@ -48,6 +49,18 @@ pub fn run(threads: usize, member: &(dyn Fn(usize) + Sync)) {
         None => member(0),
     }
     POOL.set(Some(pool));
+}
+
+/// The C library aborts if a new thread finds no room for its thread-local data. So room is checked
+/// first, and the work takes none of it until every helper is running.
+fn start(helpers: usize) -> Option<ThreadPool> {
+    if !headroom::has_room_for(helpers * STACK_BYTES) {
+        return None;
+    }
+    let builder = ThreadPoolBuilder::new().thread_name(|n| format!("classicnets-{n}"));
+    let pool = builder.num_threads(helpers).stack_size(STACK_BYTES).build().ok()?;
+    pool.broadcast(|_| ());
+    Some(pool)
 }
 
 /// `None` means `RAYON_NUM_THREADS`, else `OMP_NUM_THREADS` (joblib sets only that), else all cores.

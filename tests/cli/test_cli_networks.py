@@ -76,7 +76,7 @@ def test_a_map_takes_empty_cells_as_missing_values():
     assert answers["prediction"].to_list() == units.tolist()
     found = answers.drop_nulls()
     assert (found["row"] * 5 + found["column"]).equals(found["prediction"])
-    np.testing.assert_allclose(found["distance"], -som.score_samples(rows[units >= 0]))
+    np.testing.assert_allclose(found["distance"], som.winners(rows[units >= 0])[1])
     assert json.loads(ok("evaluate model plants.csv --json")) == {
         "rows": 300,
         "quantization_error": pytest.approx(som.quantization_error(rows)),

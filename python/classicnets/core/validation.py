@@ -1,6 +1,5 @@
 """Users' arguments turned into the arrays that the core takes, or into errors that say why not."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -206,11 +205,3 @@ def core_rows(rows: Any) -> Any:
         np.require(rows.indices, np.int32, ["C", "A"]),
     )
     return starts, columns, np.require(rows.data, None, ["C", "A"])[:, None], rows.shape[1]
-
-
-def require_memory(size: float, what: str) -> None:
-    """Refuse at once what cannot fit: the system may grant it, and kill the process later."""
-    has_count = hasattr(os, "sysconf")
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if has_count else 2**46
-    if size > installed:
-        raise MemoryError(f"{what} would need {size / 1e9:.3g} GB, more than this machine has.")

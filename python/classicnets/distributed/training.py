@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from sklearn.base import is_classifier, is_regressor
 
-from classicnets.core import validation
+from classicnets.core import memory, validation
 from classicnets.core.estimator import Network
 from classicnets.distributed import maps, multilayer
 from classicnets.distributed.dataset import Dataset
@@ -49,7 +49,7 @@ def fit(
         multilayer.train(model, data, buffer_size)
     else:
         # The blocks, their concatenation and the model's own copy.
-        validation.require_memory(3 * data.size(), f"All the rows, which {model!r} needs at once,")
+        memory.require_memory(3 * data.size(), f"All the rows, which {model!r} needs at once,")
         rows = data.gathered()
         model.fit(rows.X, rows.y, sample_weight=rows.sample_weight)
     return model

@@ -3,7 +3,7 @@
 use super::codes::Codes;
 use super::maxnet::{Arena, MaxNet};
 use super::{Network, Scratch};
-use crate::error::{Result, filled, require};
+use crate::error::{Result, filled, require, reserve};
 use crate::matrix::Matrix;
 use crate::runtime::{Runtime, ranges};
 
@@ -67,9 +67,10 @@ pub fn answers(
                     }
                     let tied = patterns.by_ref().take(level.len());
                     for (round, &index) in (earlier as usize..count).zip(tied) {
-                        let place = at * count + round;
-                        (distances[place], indices[place]) = (level[0], index);
+                        let cell = at * count + round;
+                        (distances[cell], indices[cell]) = (level[0], index);
                     }
+                    reserve(ahead, 1)?;
                     ahead.push((distance, level.len() as f64));
                 }
             }
@@ -127,9 +128,9 @@ impl Network {
                     self.matches(runtime, queries.slice(row..row + 1), 0, scratch, matches)?;
                     wins.fill(0);
                     activations.copy_from_slice(matches);
-                    for place in at * count..(at + 1) * count {
+                    for cell in at * count..(at + 1) * count {
                         let winner = arena.run(runtime, activations, wins, None)?.winner;
-                        (distances[place], indices[place]) = match wins[winner] {
+                        (distances[cell], indices[cell]) = match wins[winner] {
                             0 => (self.width as i64 - matches[winner] as i64, winner as i64),
                             _ => (SKIP, SKIP),
                         };

@@ -97,7 +97,7 @@ fn offer<T: Copy>(
         for (&a, &b) in rows[index * query.len()..][..query.len()].iter().zip(query) {
             distance += difference(a, b);
         }
-        if distance < sink.limit() {
+        if distance < sink.limit() && !sink.takes_count(1) {
             sink.push(distance, index);
             sink.settle()?;
         }

@@ -1,7 +1,7 @@
 //! MaxNet: neurons inhibit each other, `yᵢ ← max(0, yᵢ − Σ_{j≠i} eᵢⱼ·yⱼ)`, until one is left.
 
-use super::shortlist::reserve;
-use crate::error::{Result, filled, require};
+use super::MOST_RESULTS;
+use crate::error::{Result, filled, require, reserve};
 use crate::kernels::simd::*;
 use crate::matrix::{Data, LARGEST};
 use crate::runtime::{Runtime, ranges};
@@ -64,6 +64,18 @@ impl MaxNet {
         let (rows, neurons) = (activations.rows(), activations.columns());
         let mut outcomes = filled(&[rows], Outcome::default())?;
         let mut traces = filled(&[if traced { rows } else { 0 }], Vec::new())?;
+        if traced {
+            // A run without traces tells their size.
+            let rounds = self.run(runtime, activations, false)?.0;
+            let lengths = rounds.iter().map(|outcome| (outcome.rounds + 1).saturating_mul(neurons));
+            let total = lengths.clone().fold(0, usize::saturating_add);
+            require!(
+                total <= MOST_RESULTS,
+                "the traces would hold {total} values, but the limit is {MOST_RESULTS}: \
+                 lower max_rounds, or give fewer rows at a time"
+            );
+            traces.iter_mut().zip(lengths).try_for_each(|(trace, len)| reserve(trace, len))?;
+        }
         let step = (1 << 21) / self.cost(neurons) + 1;
         let mut trace_chunks = traces.chunks_mut(step);
         let tasks = ranges(rows, step).zip(outcomes.chunks_mut(step));

@@ -10,6 +10,7 @@ mod counter;
 mod direct;
 mod maxnet;
 mod planes;
+mod radius;
 mod search;
 mod shortlist;
 #[cfg(test)]
@@ -18,7 +19,7 @@ mod tests;
 pub use answers::answers;
 pub use codes::Codes;
 pub use maxnet::{Inhibition, MaxNet, Outcome};
-pub use search::Ragged;
+pub use radius::Ragged;
 pub use shortlist::{Shard, merge_nearest};
 
 use std::ops::Range;
@@ -32,6 +33,8 @@ use shortlist::Sink;
 
 /// The most bits or symbols in a pattern.
 pub const WIDEST: usize = 1 << 24;
+/// The most values in a result whose size the caller cannot know beforehand.
+pub const MOST_RESULTS: usize = 1_000_000_000;
 /// Up to this many patterns are compared in less time than a query's planes are listed.
 const FEW_PATTERNS: usize = 32;
 

@@ -278,6 +278,9 @@ impl Planes {
             }
         }
         let count = count::<S>(passed);
+        if sink.takes_count(count) {
+            return Ok(());
+        }
         if count > sink.most().saturating_add(2) {
             passed = closest(simd, passed, hit.closeness, sink.most());
         }

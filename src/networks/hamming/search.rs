@@ -4,27 +4,18 @@ use std::ops::Range;
 
 use super::codes::Codes;
 use super::planes::LARGEST_BLOCK;
-use super::shortlist::{Key, Shortlist, Sink, distance_of, index_of, merge, reserve};
+use super::shortlist::{Key, Shortlist, Sink, distance_of, index_of, merge};
 use super::{Network, Scratch};
-use crate::error::{Result, filled, require};
+use crate::error::{Result, collected, copied, filled, require, reserve};
 use crate::runtime::{Runtime, ranges};
 
 /// Queries that share one pass over the patterns: enough to hide the time that memory takes.
-const GROUP: usize = 32;
+pub(super) const GROUP: usize = 32;
 /// A group's lists hold about this many keys at most, which fits the second-level cache.
 const GROUP_KEYS: usize = 1 << 14;
 /// Work in multiply-adds: that of a worthwhile task (40 µs), and of listing one pattern.
 const TASK_WORK: usize = 1 << 21;
 const KEY_WORK: usize = 1000;
-
-/// Lists of different lengths, end to end.
-#[derive(Debug, PartialEq)]
-pub struct Ragged {
-    pub distances: Vec<i64>,
-    pub indices: Vec<i64>,
-    /// Where each list starts, and then where the last one ends.
-    pub bounds: Vec<i64>,
-}
 
 pub(super) struct Plan {
     work: usize,
@@ -42,9 +33,9 @@ struct Searcher {
 
 /// What a search keeps: the nearest `most` patterns at distances under `limit`.
 #[derive(Clone, Copy)]
-struct Wanted {
-    most: usize,
-    limit: u32,
+pub(super) struct Wanted {
+    pub most: usize,
+    pub limit: u32,
 }
 
 impl Network {
@@ -91,39 +82,40 @@ impl Network {
         Ok(())
     }
 
-    /// Every query's list, merged over the plan's shards.
-    fn lists(
+    /// Every query's list, merged over the plan's shards. `admit` is told each part's length.
+    pub(super) fn lists(
         &self,
         runtime: &Runtime,
         queries: Codes,
         wanted: Wanted,
         plan: &Plan,
+        admit: impl Fn(usize) -> Result<()> + Sync,
     ) -> Result<Vec<Vec<Key>>> {
         let shards = ranges(self.patterns, plan.patterns);
         let mut parts = filled(&[shards.len(), queries.rows()], Vec::new())?;
-        let tasks: Vec<_> = (shards.zip(parts.chunks_mut(queries.rows().max(1))))
-            .flat_map(|(patterns, lists)| {
+        let tasks =
+            (shards.zip(parts.chunks_mut(queries.rows().max(1)))).flat_map(|(patterns, lists)| {
                 let rows = ranges(queries.rows(), plan.queries).zip(lists.chunks_mut(plan.queries));
                 rows.map(move |(rows, lists)| ((queries.slice(rows), patterns.clone()), lists))
-            })
-            .collect();
+            });
         runtime.for_each(
             plan.work,
-            tasks.into_iter(),
+            collected(tasks)?.into_iter(),
             || Ok(Searcher::default()),
             |searcher, (task, lists)| {
                 self.search(runtime, task, (wanted, plan.group), searcher, |row, keys| {
-                    reserve(&mut lists[row], keys.len())?;
-                    lists[row].extend_from_slice(keys);
+                    admit(keys.len())?;
+                    lists[row] = copied(keys)?;
                     Ok(())
                 })
             },
         )?;
-        let later = parts.split_off(queries.rows());
-        for (list, row) in later.into_iter().zip((0..queries.rows()).cycle()) {
+        for (later, row) in (queries.rows()..parts.len()).zip((0..queries.rows()).cycle()) {
+            let list = std::mem::take(&mut parts[later]);
             merge(&mut parts[row], list.into_iter(), wanted.most)?;
             runtime.check()?;
         }
+        parts.truncate(queries.rows());
         Ok(parts)
     }
 
@@ -148,7 +140,8 @@ impl Network {
         let wanted = Wanted { most: k, limit: self.width as u32 + 1 };
         let plan = self.plan(runtime, queries.rows(), k);
         if plan.patterns < self.patterns {
-            for (row, keys) in self.lists(runtime, queries, wanted, &plan)?.iter().enumerate() {
+            let lists = self.lists(runtime, queries, wanted, &plan, |_| Ok(()))?;
+            for (row, keys) in lists.iter().enumerate() {
                 unpack(keys, &mut distances[row * k..], &mut indices[row * k..]);
             }
             return Ok(());
@@ -169,38 +162,20 @@ impl Network {
         )
     }
 
-    /// Each query's patterns at `radius` or nearer, in the order of [`Self::nearest`].
-    pub fn within(&self, runtime: &Runtime, queries: Codes, radius: usize) -> Result<Ragged> {
-        self.require_comparable(queries)?;
-        let wanted = Wanted { most: usize::MAX, limit: radius.min(self.width) as u32 + 1 };
-        let lists = self.lists(runtime, queries, wanted, &self.plan(runtime, queries.rows(), 1))?;
-        let total = lists.iter().map(Vec::len).sum();
-        let (mut distances, mut indices) = (filled(&[total], 0)?, filled(&[total], 0)?);
-        let (mut bounds, mut end) = (filled(&[lists.len() + 1], 0)?, 0);
-        for (row, keys) in lists.into_iter().enumerate() {
-            unpack(&keys, &mut distances[end..], &mut indices[end..]);
-            end += keys.len();
-            bounds[row + 1] = end as i64;
-            if !keys.is_empty() {
-                runtime.check()?;
-            }
-        }
-        Ok(Ragged { distances, indices, bounds })
-    }
-
     /// Fills a row for each query with its share of matching positions with every pattern.
     pub fn similarities(&self, runtime: &Runtime, queries: Codes, out: &mut [f64]) -> Result<()> {
         self.require_comparable(queries)?;
         assert_eq!(out.len(), queries.rows() * self.patterns);
         let per_query = self.cost() + 100 * self.patterns;
-        // A task is some whole rows, or a stretch of one.
+        // A task is some whole rows, or a span of one.
         let rows = TASK_WORK / per_query + 1;
-        let stretch = self.patterns.div_ceil(per_query.div_ceil(8 * TASK_WORK));
-        let stretch = stretch.next_multiple_of(LARGEST_BLOCK);
+        let span = self.patterns.div_ceil(per_query.div_ceil(8 * TASK_WORK));
+        let span = span.next_multiple_of(LARGEST_BLOCK);
         let mut tasks = Vec::new();
         for (rows, out) in ranges(queries.rows(), rows).zip(out.chunks_mut(rows * self.patterns)) {
-            let cells = out.chunks_mut(stretch * rows.len());
-            tasks.extend(ranges(self.patterns, stretch).zip(cells).map(|t| (rows.clone(), t)));
+            let cells = out.chunks_mut(span * rows.len());
+            reserve(&mut tasks, cells.len())?;
+            tasks.extend(ranges(self.patterns, span).zip(cells).map(|t| (rows.clone(), t)));
         }
         runtime.for_each(
             per_query.saturating_mul(queries.rows()),
@@ -238,7 +213,7 @@ impl Network {
     }
 }
 
-fn unpack(keys: &[Key], distances: &mut [i64], indices: &mut [i64]) {
+pub(super) fn unpack(keys: &[Key], distances: &mut [i64], indices: &mut [i64]) {
     for ((&key, distance), index) in keys.iter().zip(distances).zip(indices) {
         (*distance, *index) = (distance_of(key).into(), index_of(key).into());
     }
@@ -255,20 +230,8 @@ impl Sink for Matches<'_> {
         self.width + 1
     }
 
-    fn most(&self) -> usize {
-        usize::MAX
-    }
-
-    fn reserve(&mut self, _: usize) -> Result<()> {
-        Ok(())
-    }
-
     #[inline(always)]
     fn push(&mut self, distance: u32, index: usize) {
         self.out[index - self.first] = (self.width - distance).into();
-    }
-
-    fn settle(&mut self) -> Result<()> {
-        Ok(())
     }
 }

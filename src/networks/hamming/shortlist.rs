@@ -1,6 +1,6 @@
 //! Nearest lists: keeping one during a scan, and merging those of several shards.
 
-use crate::error::{Error, Result, require};
+use crate::error::{Result, require, reserve};
 use crate::matrix::Matrix;
 use crate::runtime::{Runtime, ranges};
 
@@ -10,15 +10,27 @@ pub trait Sink {
     fn limit(&self) -> u32;
 
     /// Of any set of patterns, only the nearest so many are wanted.
-    fn most(&self) -> usize;
+    fn most(&self) -> usize {
+        usize::MAX
+    }
+
+    /// Offers the number of patterns under the limit. If that is all it wants, none is pushed.
+    #[inline(always)]
+    fn takes_count(&mut self, _count: usize) -> bool {
+        false
+    }
 
     /// Announces up to `count` pushes.
-    fn reserve(&mut self, count: usize) -> Result<()>;
+    fn reserve(&mut self, _count: usize) -> Result<()> {
+        Ok(())
+    }
 
     fn push(&mut self, distance: u32, index: usize);
 
     /// Follows a run of pushes, and may lower the limit.
-    fn settle(&mut self) -> Result<()>;
+    fn settle(&mut self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A distance above an index, so that the order of keys is nearest first, then lowest index.
@@ -38,13 +50,6 @@ pub fn index_of(key: Key) -> u32 {
     key as u32
 }
 
-/// Makes room for `more` values without aborting.
-#[inline(always)]
-pub fn reserve<T>(values: &mut Vec<T>, more: usize) -> Result<()> {
-    let bytes = |len: usize| (len as f64 + more as f64) * size_of::<T>() as f64;
-    values.try_reserve(more).map_err(|_| Error::OutOfMemory { bytes: bytes(values.len()) })
-}
-
 /// Up to this length, passing a key through the whole list beats a mispredicted branch or two.
 const SHORT: usize = 24;
 
@@ -59,7 +64,7 @@ pub struct Shortlist {
     limit: u32,
     sort_at: usize,
     spare: Vec<Key>,
-    places: Vec<u32>,
+    starts: Vec<u32>,
 }
 
 impl Shortlist {
@@ -91,7 +96,7 @@ impl Shortlist {
 
     /// Equal distances are already in index order, so a stable sort by distance is enough.
     fn sort_by_counting(&mut self) -> Result<()> {
-        let Self { keys, spare, places, .. } = self;
+        let Self { keys, spare, starts, .. } = self;
         let distances = keys.iter().map(|&key| distance_of(key));
         let (low, high) = distances.fold((u32::MAX, 0), |(low, high), d| (low.min(d), high.max(d)));
         let bins = (high - low) as usize + 1;
@@ -100,19 +105,20 @@ impl Shortlist {
             return Ok(());
         }
         let bin = |key| (distance_of(key) - low) as usize;
-        places.clear();
-        places.resize(bins, 0);
-        keys.iter().for_each(|&key| places[bin(key)] += 1);
+        starts.clear();
+        reserve(starts, bins)?;
+        starts.resize(bins, 0);
+        keys.iter().for_each(|&key| starts[bin(key)] += 1);
         let mut before = 0;
-        for place in places.iter_mut() {
-            before += std::mem::replace(place, before);
+        for start in starts.iter_mut() {
+            before += std::mem::replace(start, before);
         }
         reserve(spare, keys.capacity().saturating_sub(spare.len()))?;
         spare.resize(keys.len(), 0);
         for &key in keys.iter() {
-            let place = &mut places[bin(key)];
-            spare[*place as usize] = key;
-            *place += 1;
+            let next = &mut starts[bin(key)];
+            spare[*next as usize] = key;
+            *next += 1;
         }
         std::mem::swap(keys, spare);
         Ok(())
@@ -162,15 +168,26 @@ impl Sink for Shortlist {
 }
 
 /// Merges the sorted list `more` into the sorted list `merged`, and keeps the first `most`.
-pub fn merge<T: Ord>(
+pub fn merge<T: Ord + Copy + Default>(
     merged: &mut Vec<T>,
-    more: impl ExactSizeIterator<Item = T>,
+    more: impl ExactSizeIterator<Item = T> + DoubleEndedIterator,
     most: usize,
 ) -> Result<()> {
+    let mut more = more.rev().peekable();
+    let (mut held, mut end) = (merged.len(), merged.len() + more.len());
     reserve(merged, more.len())?;
-    merged.extend(more);
-    // The stable sort finds the two runs and merges them in linear time.
-    merged.sort();
+    merged.resize(end, T::default());
+    // From the back, so that nothing is overwritten before it has moved.
+    while let Some(&last) = more.peek() {
+        end -= 1;
+        if held > 0 && merged[held - 1] > last {
+            held -= 1;
+            merged[end] = merged[held];
+        } else {
+            merged[end] = last;
+            more.next();
+        }
+    }
     merged.truncate(most);
     Ok(())
 }
@@ -215,8 +232,8 @@ pub fn merge_nearest(
                     let list = shard.distances.row(row).iter().zip(shard.indices.row(row));
                     merge(merged, list.map(|(&d, i)| (d, i.saturating_add(shard.offset))), k)?;
                 }
-                for (place, &entry) in (at * k..).zip(merged.iter()) {
-                    (distances[place], indices[place]) = entry;
+                for (cell, &entry) in (at * k..).zip(merged.iter()) {
+                    (distances[cell], indices[cell]) = entry;
                 }
             }
             Ok(())

@@ -82,7 +82,10 @@ fn assert_exact(patterns: &Sample, queries: &Sample, is_binary: bool, counts: &[
             assert!(nearest(&runtime, &network, queries, k) == expected, "{context} k={k}");
         }
         for radius in [0, ranked[0][stored / 50].0 as usize, usize::MAX] {
-            let found = network.within(&runtime, queries, radius).unwrap();
+            let found = network.within(&runtime, queries, radius, MOST_RESULTS).unwrap();
+            let total = found.indices.len();
+            assert_eq!(network.within(&runtime, queries, radius, total).as_ref(), Ok(&found));
+            assert!(total == 0 || network.within(&runtime, queries, radius, total - 1).is_err());
             for (all, bounds) in ranked.iter().zip(found.bounds.windows(2)) {
                 let list = (bounds[0] as usize..bounds[1] as usize)
                     .map(|at| (found.distances[at], found.indices[at]));
@@ -230,8 +233,8 @@ fn mismatched_queries_and_counts_are_errors() {
     let (patterns, wider) = (Sample::bits(&mut random, 50, 9), Sample::bits(&mut random, 1, 10));
     let runtime = runtimes().last().unwrap();
     let network = Network::new(&runtime, patterns.codes(true)).unwrap();
-    assert!(network.within(&runtime, wider.codes(true), 1).is_err());
-    assert!(network.within(&runtime, patterns.codes(false), 1).is_err());
+    assert!(network.within(&runtime, wider.codes(true), 1, 99).is_err());
+    assert!(network.within(&runtime, patterns.codes(false), 1, 99).is_err());
     for k in [0, 51, usize::MAX] {
         assert!(network.nearest(&runtime, patterns.codes(true), k, &mut [], &mut []).is_err());
     }

@@ -33,7 +33,9 @@ STRUCTURES = {
     "netCDF fill": filled(0.05, 9.97e36),
     "negative fill": filled(0.2, -1e20),
     "fill and gaps": with_gaps,
-    "far clusters": lambda random: random.normal(size=(300, 3)) + 1e6 * random.randint(-1, 2, (300, 1)),
+    "far clusters": lambda random: (
+        random.normal(size=(300, 3)) + 1e6 * random.randint(-1, 2, (300, 1))
+    ),
     "offset and a zero": lambda random: np.r_[[[0, 0]], random.normal([37, -122], 0.01, (299, 2))],
     "tiny beside huge": lambda random: random.uniform(size=(300, 3)) * [1e30, 1, 1e-25],
     "one-hot": lambda random: np.c_[np.eye(5)[random.randint(5, size=300)], random.rand(300)],

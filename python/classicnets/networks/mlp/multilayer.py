@@ -11,7 +11,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from classicnets.core import validation
+from classicnets.core import memory, validation
 from classicnets.core.state import Array, State
 from classicnets.networks.mlp.layered import COUNT, NOT_NEGATIVE, POSITIVE, LayeredNetwork
 from classicnets.networks.mlp.solvers import MOST_LM_WEIGHTS, Examples, Settings
@@ -191,7 +191,7 @@ class MultilayerPerceptron(LayeredNetwork):
 
     def _check_solver(self, weights: int) -> None:
         # The weights, two moments, and the copies kept of the last whole epoch.
-        validation.require_memory(weights * 8 * 8, f"hidden_layer_sizes with {weights:,} weights")
+        memory.require_memory(weights * 8 * 8, f"hidden_layer_sizes with {weights:,} weights")
         if self.dropout and self.solver in ("lbfgs", "lm"):
             raise ValueError(
                 f"dropout needs solver 'sgd' or 'adam': {self.solver!r} needs a steady loss."

@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from classicnets import _core
-from classicnets.core import validation
+from classicnets.core import memory, validation
 from classicnets.core.state import Array, Plain, Shaped, State
 from classicnets.networks.som.geometry import Geometry
 from classicnets.networks.som.training import KohonenMap
@@ -115,7 +115,7 @@ class SOMClassifier(ClassifierMixin, _LabelledMap):
 
     @staticmethod
     def _count(units: int, classes: int, winners: Array, codes: Array, weights: Array) -> Array:
-        validation.require_memory(units * classes * 8 * 8, f"{units} units by {classes} classes")
+        memory.require_memory(units * classes * 8 * 8, f"{units} units by {classes} classes")
         cells = winners % (units + 1) * classes + codes
         return np.bincount(cells, weights, (units + 1) * classes).reshape(units + 1, classes)
 

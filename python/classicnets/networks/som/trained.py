@@ -8,7 +8,7 @@ from scipy.sparse import coo_array
 from sklearn.utils import Tags
 
 from classicnets import _core
-from classicnets.core import validation
+from classicnets.core import memory
 from classicnets.core.estimator import Network
 from classicnets.core.state import REAL, Array, Shaped, State
 from classicnets.networks.som import geometry
@@ -120,9 +120,7 @@ class TrainedMap(Network):
         rows = self._rows(X)
         # Distances between values near the end of float32's range do not fit in it.
         single = rows.dtype == self.weights_.dtype == np.float32
-        validation.require_memory(
-            len(rows) * len(self.weights_) * (4 if single else 8), "transform"
-        )
+        memory.require_memory(len(rows) * len(self.weights_) * (4 if single else 8), "transform")
         distances = self._scored(self._engine.distances, rows, single)
         if single and distances.size and distances.max() == np.inf:
             return self._scored(self._engine.distances, rows, False)

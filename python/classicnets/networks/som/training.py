@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from classicnets.core import scaling, validation
+from classicnets.core import memory, scaling, validation
 from classicnets.core.estimator import Call
 from classicnets.core.state import Array, Shaped, State
 from classicnets.networks.som import geometry, start
@@ -285,7 +285,7 @@ class KohonenMap(TrainedMap):
             )
         state["shape_"], units = shape, shape[0] * shape[1]
         # The weights, their packed copies, and the tables of an epoch's sums.
-        validation.require_memory(units * features * 8 * 16, f"a map of shape {shape}")
+        memory.require_memory(units * features * 8 * 16, f"a map of shape {shape}")
         positions = Geometry.of(state, data.dtype).grid().positions()
         if init == "pca":
             spread = plane.lattice(positions) / np.where(gain > 0, gain, np.inf)
