@@ -17,6 +17,7 @@ lint: $(VENV)/.package $(VENV)/.group-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	PYTHONPATH=python $(BIN)/lint-imports --no-cache
 	cargo fmt --check
 	cargo clippy --locked --all-targets --features python -- -D warnings
 

@@ -5,55 +5,39 @@ from typing import TYPE_CHECKING, Any
 
 from classicnets import _core
 from classicnets._core import __version__
+from classicnets.core.registry import KINDS
 
 if TYPE_CHECKING:
     from classicnets import matlab as matlab
     from classicnets import plot as plot
     from classicnets import som_pak as som_pak
-    from classicnets.jobs import TableModel
-    from classicnets.model_file import load, save
-    from classicnets.networks.hamming import HammingNetwork, maxnet
-    from classicnets.networks.mlp import MLPClassifier, MLPRegressor, Perceptron
-    from classicnets.networks.radial import GRNNRegressor, PNNClassifier
-    from classicnets.networks.som import SOM, SOMClassifier, SOMRegressor
-    from classicnets.onnx_export import to_onnx
-
-__all__ = [
-    "SOM",
-    "GRNNRegressor",
-    "HammingNetwork",
-    "MLPClassifier",
-    "MLPRegressor",
-    "PNNClassifier",
-    "Perceptron",
-    "SOMClassifier",
-    "SOMRegressor",
-    "TableModel",
-    "__version__",
-    "load",
-    "maxnet",
-    "save",
-    "show_config",
-    "to_onnx",
-]
+    from classicnets.jobs.model import TableModel as TableModel
+    from classicnets.model_file import load as load
+    from classicnets.model_file import save as save
+    from classicnets.networks.hamming.competition import maxnet as maxnet
+    from classicnets.networks.hamming.estimator import HammingNetwork as HammingNetwork
+    from classicnets.networks.mlp.classifier import MLPClassifier as MLPClassifier
+    from classicnets.networks.mlp.perceptron import Perceptron as Perceptron
+    from classicnets.networks.mlp.regressor import MLPRegressor as MLPRegressor
+    from classicnets.networks.radial.estimators import GRNNRegressor as GRNNRegressor
+    from classicnets.networks.radial.estimators import PNNClassifier as PNNClassifier
+    from classicnets.networks.som.supervised import SOMClassifier as SOMClassifier
+    from classicnets.networks.som.supervised import SOMRegressor as SOMRegressor
+    from classicnets.networks.som.unsupervised import SOM as SOM
+    from classicnets.onnx_export import to_onnx as to_onnx
 
 # Imported on first use: scikit-learn takes a second to load, and `--help` should not wait.
 _HOMES = {
-    "GRNNRegressor": "networks.radial",
-    "MLPClassifier": "networks.mlp",
-    "MLPRegressor": "networks.mlp",
-    "HammingNetwork": "networks.hamming",
-    "maxnet": "networks.hamming",
-    "PNNClassifier": "networks.radial",
-    "Perceptron": "networks.mlp",
-    "SOM": "networks.som",
-    "SOMClassifier": "networks.som",
-    "SOMRegressor": "networks.som",
-    "TableModel": "jobs",
+    **{kind.class_name: f"networks.{kind.estimator.rpartition('.')[0]}" for kind in KINDS},
+    "TableModel": "jobs.model",
     "load": "model_file",
+    "maxnet": "networks.hamming.competition",
     "save": "model_file",
     "to_onnx": "onnx_export",
 }
+__all__ = ["__version__", "show_config"]
+__all__ += _HOMES
+__all__.sort()
 # Not in __all__, since two of them need an extra and `import *` must work without it.
 _MODULES = ("distributed", "matlab", "plot", "som_pak")
 

@@ -16,10 +16,12 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from classicnets.core import memory, validation
+from classicnets.core import memory
 from classicnets.core.state import Array
-from classicnets.networks.radial import GRNNRegressor, PNNClassifier
-from classicnets.networks.som import SOM
+from classicnets.core.targets import require as require_target
+from classicnets.core.targets import values as target_values
+from classicnets.networks.radial.estimators import GRNNRegressor, PNNClassifier
+from classicnets.networks.som.unsupervised import SOM
 
 __all__ = [
     "ExactRadialBasis",
@@ -55,10 +57,10 @@ class ExactRadialBasis(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Solve for the linear layer. Warns if no layer reproduces `y` in float64."""
-        validation.require_target(y, self)
+        require_target(y, self)
         spread = _checked_spread(self.spread)
         patterns = np.array(validate_data(self, X, dtype=np.float64))
-        targets, self._flat_output = validation.targets(y, len(patterns))
+        targets, self._flat_output = target_values(y, len(patterns))
         memory.require_memory(4 * 8 * len(patterns) ** 2, f"{len(patterns):,} exact neurons")
         self.patterns_, self.spread_ = patterns, spread
         activations = self._activations(_ruler(patterns), patterns)

@@ -10,9 +10,10 @@ import numpy as np
 
 from classicnets.core import validation
 from classicnets.core.files import FilePath, replacing
+from classicnets.core.model import Wrapper
 from classicnets.core.state import Array
-from classicnets.networks.som import SOM, geometry
-from classicnets.networks.som.trained import TrainedMap
+from classicnets.networks.som.estimator import KohonenMap
+from classicnets.networks.som.unsupervised import SOM
 from classicnets.tables.som_pak_syntax import COUNT, MAP_HEADER, TERMS, Contents, parse, quoted
 
 __all__ = ["Contents", "read", "read_data", "read_map", "write_data", "write_map"]
@@ -86,15 +87,14 @@ def write_map(som: Any, path: FilePath) -> None:
     is refused: SOM_PAK would read it as a different one.
     """
     names = getattr(som, "encoded_names_", getattr(som, "feature_names_in_", None))
-    if hasattr(som, "recipe"):
+    if isinstance(som, Wrapper):
         som = som.estimator_
-    if not isinstance(som, TrainedMap):
+    if not isinstance(som, KohonenMap):
         raise TypeError(f"som must be a self-organising map, not a {type(som).__name__}.")
-    state = som._state()
     if som.metric_ != "euclidean" or som.toroidal_:
         what = "a torus" if som.toroidal_ else f"the {som.metric_} metric"
         raise ValueError(f"A SOM_PAK file cannot describe {what}. Use classicnets.save.")
-    if (geometry.gain_of(state) != 1).any():
+    if (som.model_.geometry.space[2] != 1).any():
         raise ValueError(
             "A SOM_PAK file cannot hold scaling or feature weights, and without them rows would go "
             "to other units. Scale the data first and fit with scale=None, or use classicnets.save."
@@ -156,7 +156,7 @@ def _endings(labels: Any, rows: int) -> list[str]:
     cells = np.asarray(labels, dtype=object)
     if cells.shape != (rows,):
         raise ValueError(f"labels has shape {cells.shape}, but there are {rows} rows.")
-    texts = ["" if validation._is_missing(label) else str(label) for label in cells]
+    texts = ["" if validation.is_missing(label) else str(label) for label in cells]
     for row, text in enumerate(texts):
         words = re.findall(r"[^ \t\n\r]+", text)
         if " ".join(words) != text or any(word.startswith(TERMS) for word in words):

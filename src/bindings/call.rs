@@ -5,11 +5,12 @@ use std::sync::OnceLock;
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::error::{Error, Result, headroom};
+use crate::error::{Error, Result, describe, headroom};
 use crate::kernels::simd::Level;
 use crate::runtime::Runtime;
 
 pyo3::create_exception!(classicnets._core, Diverged, PyValueError, "Training diverged.");
+pyo3::import_exception!(classicnets.core.errors, BadRowError);
 
 /// From Python, the pair `(n_jobs, progress)`. `progress` takes the units newly finished.
 #[derive(FromPyObject)]
@@ -50,6 +51,9 @@ impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         match error {
             Error::OutOfMemory { .. } => PyMemoryError::new_err(error.to_string()),
+            Error::BadValue { row, column, value } => {
+                BadRowError::new_err(("X", describe(value), row, column))
+            }
             Error::Diverged => Diverged::new_err(error.to_string()),
             Error::Cancelled => PyKeyboardInterrupt::new_err(()),
             _ => PyValueError::new_err(error.to_string()),

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from command_line import folder, model, ok, plants, refused, run, small_blocks, write  # noqa: F401
 
-from classicnets import PNNClassifier
+from classicnets.networks.radial.model import PNNModel
 from classicnets.tables.streaming import read_ahead, write_behind
 
 pytestmark = pytest.mark.usefixtures("model")
@@ -52,15 +52,15 @@ def test_a_full_disk_leaves_the_earlier_output(ending):
 def test_an_interruption_leaves_the_earlier_output(ending, monkeypatch):
     plants(500).write_csv("new.csv")
     write(f"out.{ending}", "earlier")
-    before, predict, calls = contents(), PNNClassifier.predict, []
+    before, predict, calls = contents(), PNNModel.decide, []
 
-    def interrupted(self, X):
+    def interrupted(self, X, call):
         calls.append(X)
         if len(calls) == 4:
             raise KeyboardInterrupt
-        return predict(self, X)
+        return predict(self, X, call)
 
-    monkeypatch.setattr(PNNClassifier, "predict", interrupted)
+    monkeypatch.setattr(PNNModel, "decide", interrupted)
     result = run(f"predict model new.csv -o out.{ending}")
     assert (result.exit_code, result.stderr) == (130, "Interrupted.\n")
     assert contents() == before

@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from estimators import CASES, answers, assert_same
 from sklearn.base import is_classifier
@@ -16,7 +17,8 @@ from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
 
 import classicnets
-from classicnets.core.estimator import Network
+from classicnets.core.errors import RowError
+from classicnets.core.estimator import Estimator
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 real_valued = pytest.mark.parametrize("case", [c for c in CASES if c.real_valued], ids=str)
@@ -27,8 +29,8 @@ classifiers = pytest.mark.parametrize(
 
 def test_every_exported_estimator_is_listed():
     exported = [getattr(classicnets, name) for name in classicnets.__all__]
-    networks = {kind for kind in exported if isinstance(kind, type) and issubclass(kind, Network)}
-    assert {kind.__name__ for kind in networks} - {"TableModel"} == {case.name for case in CASES}
+    networks = {kind for kind in exported if isinstance(kind, type) and issubclass(kind, Estimator)}
+    assert {kind.__name__ for kind in networks} == {case.name for case in CASES}
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -72,7 +74,7 @@ def test_a_model_owns_its_data_and_survives_copying(case):
         assert_same(answers(twin, queries), expected)
         kept = [
             v
-            for value in twin._state().values()
+            for value in twin.model_.state().values()
             for v in (value if isinstance(value, tuple) else [value])
         ]
         assert not any(value.flags.writeable for value in kept if isinstance(value, np.ndarray))
@@ -121,8 +123,10 @@ def test_a_bad_cell_is_located_and_harms_nothing(case, value):
     broken[[217, 250], 3] = value
     attempts = [getattr(model, method) for method in expected]
     for attempt in [*attempts, lambda rows: model.fit(rows, case.data()[1])]:
-        with pytest.raises((ValueError, TypeError), match=r"X .*row 217.*column 3"):
+        with pytest.raises(RowError, match=r"X .*row 217.*column 3") as caught:
             attempt(broken)
+        error = pickle.loads(pickle.dumps(caught.value))
+        assert (error.row, error.column, str(error)) == (217, 3, str(caught.value))
     assert_same(answers(model, X), expected)
 
 
@@ -143,10 +147,38 @@ def test_labels_are_never_merged_or_made_up(case):
         case.new().fit(X, [1, "a", 2] * 20)
 
 
-def test_dates_are_not_taken_for_numbers(case):
-    frame = pd.DataFrame({"day": pd.to_datetime([1, 2, None, 4], unit="D")})
+@classifiers
+@pytest.mark.parametrize(
+    "classes", [[1, 2**63 + 1, 2**63 + 2], [-1, 2**63 + 1, 2**63 + 2], [1.0, 2**53, 2**53 + 1]]
+)
+def test_large_integers_in_a_list_stay_apart(case, classes):
+    X, y = case.data(rows=60)
+    assert case.new().fit(X, [classes[code] for code in y]).classes_.tolist() == classes
+
+
+@pytest.mark.parametrize("name", ["PNNClassifier", "SOMClassifier", "HammingNetwork"])
+def test_large_integers_stay_apart_from_batch_to_batch(name):
+    model, X = getattr(classicnets, name)(), np.eye(2)
+    model.partial_fit(X, np.array([-1, 2**62 + 1])).partial_fit(X, np.uint64([2**62, 2**63 + 1]))
+    assert model.classes_.tolist() == [-1, 2**62, 2**62 + 1, 2**63 + 1]
+
+
+@pytest.mark.parametrize("form", ["to_pandas", "to_arrow", "clone"])
+@pytest.mark.parametrize("kind", [pl.Datetime("ms"), pl.Datetime("ns"), pl.Date, pl.Duration])
+def test_dates_are_not_taken_for_numbers(case, form, kind):
+    frame = pl.DataFrame({"day": pl.Series([1, 2, 3, 4]).cast(kind), "size": [1.0, 2, 3, 4]})
     with pytest.raises(TypeError, match="dates"):
-        case.new().fit(frame, [0, 1, 0, 1])
+        case.new().fit(getattr(frame, form)(), [0, 1, 0, 1])
+
+
+@pytest.mark.parametrize("form", [pa.table, pa.record_batch, pl.DataFrame])
+def test_arrow_columns_in_another_order_are_refused(case, form):
+    X, y = case.data()
+    columns = dict(zip("abcde", X.T, strict=True))
+    model = case.new().fit(form(columns), y)
+    assert_same(answers(model, form(columns)), answers(case.new().fit(X, y), X))
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(form(dict(reversed(columns.items()))))
 
 
 def test_misuse_is_refused(case):

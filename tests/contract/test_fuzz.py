@@ -17,7 +17,7 @@ import classicnets
 ODD = [None, True, -1, 0, 2**63, 10**30, 1e308, -0.5, "", "x", [], [[]], [1, "a"], {}, {"a": 1}]
 ODD += [
     {tag: body}
-    for tag in ("tensor", "tuple", "array", "times", "float", "model")
+    for tag in ("tensor", "tuple", "array", "times", "float", "record", "labels", "texts")
     for body in ("nan", [], 7)
 ]
 ODD += [{"tuple": [10**6, 10**6]}, {"array": ["U", [10**12], ["a"]]}, {"array": ["O", [1], [[1]]]}]
@@ -48,8 +48,9 @@ def mutate(chance, header, tensors):
             chance.choice([*changes, np.full(array.shape, -1e300)])
         )
         return
-    model = header["content"]["model"]
-    node, key = chance.choice(list(places(model["state"] if chance.random() < 0.8 else model)))
+    content = header["content"]
+    fields = content["model"].get("state", content["model"])
+    node, key = chance.choice(list(places(fields if chance.random() < 0.8 else content)))
     if chance.random() < 0.15:
         del node[key]
     else:
@@ -57,10 +58,11 @@ def mutate(chance, header, tensors):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_a_mutated_model_file_is_refused_or_scores(case, tmp_path, rounds=120):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_mutated_model_file_is_refused_or_scores(case, version, tmp_path, rounds=80):
     chance, path, refused = random.Random(0), tmp_path / "model", 0
     for _ in range(rounds):
-        path.write_bytes((SAVED / "format1" / f"{case.name}.safetensors").read_bytes())
+        path.write_bytes((SAVED / f"format{version}" / f"{case.name}.safetensors").read_bytes())
         rewrite(path, lambda header, tensors: mutate(chance, header, tensors))
         try:
             model = classicnets.load(path)

@@ -1,5 +1,8 @@
+import datetime
+import io
 import json
 import os
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +32,7 @@ def rewrite(path, change):
         header = json.loads(stored.metadata()["classicnets"])
     tensors = safetensors.numpy.load_file(path)
     change(header, tensors)
-    header["checksum"] = model_file._checksum(header["content"], tensors)
+    header["checksum"] = model_file.container.checksum(header["content"], tensors)
     safetensors.numpy.save_file(tensors, path, {"classicnets": json.dumps(header)})
 
 
@@ -40,7 +43,7 @@ def test_a_model_comes_back_whole(case, dtype, tmp_path):
     classicnets.save(model, tmp_path / "model")
     loaded = classicnets.load(tmp_path / "model")
     assert (type(loaded), loaded.get_params()) == (type(model), model.get_params())
-    np.testing.assert_equal(loaded._state(), model._state())
+    np.testing.assert_equal(loaded.model_.state(), model.model_.state())
     assert_same(answers(loaded, frame), answers(model, frame))
 
 
@@ -57,7 +60,7 @@ def test_files_of_every_format_still_open(case, version):
 def test_no_array_of_the_wrong_shape_gets_through(case, tmp_path):
     model, _ = case.fitted(rows=40)
     classicnets.save(model, tmp_path / "model")
-    for name in safetensors.numpy.load_file(tmp_path / "model"):
+    for name in safetensors.numpy.load_file(tmp_path / "model").keys() - {"texts.bytes"}:
         classicnets.save(model, tmp_path / "model")
         rewrite(tmp_path / "model", lambda _, found, n=name: found.update({n: found[n][None]}))
         with pytest.raises(ValueError, match="damaged"):
@@ -65,12 +68,12 @@ def test_no_array_of_the_wrong_shape_gets_through(case, tmp_path):
 
 
 def test_changed_bytes_and_truncation_are_noticed(path):
-    whole, expected = path.read_bytes(), classicnets.load(path)._state()
+    whole, expected = path.read_bytes(), classicnets.load(path).model_.state()
     for at in range(0, len(whole), 5):
         for broken in (whole[:at], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]):
             path.write_bytes(broken)
             try:
-                np.testing.assert_equal(classicnets.load(path)._state(), expected)
+                np.testing.assert_equal(classicnets.load(path).model_.state(), expected)
             except ValueError as error:
                 assert any(why in str(error) for why in ("damaged", "not a classicnets", "newer"))
 
@@ -86,15 +89,13 @@ def test_foreign_files_say_so(path):
     ("change", "message"),
     [
         (lambda header, _: header.update(format=999), "newer"),
-        (
-            lambda header, _: header["content"]["model"].update({"class": "load"}),
-            "not a model class",
-        ),
-        (lambda header, _: header["content"]["model"]["state"].update(fit=1), "no such fitted"),
-        (lambda header, _: header["content"]["model"]["state"].update(spread_=-1), "spread_"),
-        (lambda _, tensors: tensors["pattern_classes_"].fill(2), "not a class"),
-        (lambda _, tensors: tensors["patterns_"].fill(np.nan), "finite"),
-        (lambda _, tensors: tensors.update(pattern_weights_=np.ones(2)), "2 patterns"),
+        (lambda header, _: header["content"].update(kind="load"), "not a kind of network"),
+        (lambda header, _: header["content"]["model"].update(fit=1), "fit is no field"),
+        (lambda header, _: header["content"]["model"].update(spread=-1), "spread_"),
+        (lambda _, tensors: tensors["pattern_classes"].fill(2), "not a class"),
+        (lambda _, tensors: tensors["patterns"].fill(np.nan), "finite"),
+        (lambda _, tensors: tensors.update(pattern_weights=np.ones(2)), "2 patterns"),
+        (lambda _, tensors: tensors["texts.ends"].fill(7), "table of texts"),
     ],
 )
 def test_nonsense_is_refused_with_its_reason(path, change, message):
@@ -127,3 +128,41 @@ def test_assigning_an_attribute_repacks_or_changes_nothing(path):
     with pytest.raises(ValueError, match="patterns"):
         model.patterns_ = np.zeros((2, 1))
     assert model.predict([[3]]).tolist() == ["a"]
+
+
+def test_file_objects_serve_as_paths_do(path):
+    buffer = io.BytesIO()
+    classicnets.save(classicnets.load(path), buffer)
+    assert buffer.getvalue() == path.read_bytes()
+    buffer.seek(0)
+    assert classicnets.load(buffer).predict([[0], [2]]).tolist() == ["a", "b"]
+    with pytest.raises(ValueError, match="not a classicnets model"):
+        classicnets.load(io.BytesIO(b"a,b\n"))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["", "a\0", "\ud800é"],
+        [b"\xff", b"\0", b""],
+        [-1, 2**64, 2**64 + 1],
+        [1, 2.5, 2**64],
+        [datetime.date(2020, 1, day) for day in (1, 2, 3)],
+        [datetime.datetime(2020, 1, 1, hour, tzinfo=datetime.UTC) for hour in (1, 2, 3)],
+        [Decimal("0.1"), Decimal("0.10001"), Decimal(3)],
+    ],
+)
+def test_labels_that_are_objects_keep_their_types(labels, path):
+    classicnets.save(PNNClassifier(0.1).fit([[0], [1], [2]], np.array(labels, object)), path)
+    answered = classicnets.load(path).predict([[0], [1], [2]]).tolist()
+    assert [(type(label), label) for label in answered] == [(type(one), one) for one in labels]
+
+
+def test_the_header_does_not_grow_with_the_labels(path):
+    paths = [f"/photographs/{'long/' * 14}{number:06}.jpg" for number in range(20_000)]
+    hashes = np.arange(len(paths), dtype=np.uint64)
+    classicnets.save(classicnets.HammingNetwork(encoding="packed").fit(hashes, paths), path)
+    data = path.read_bytes()
+    assert int.from_bytes(data[:8], "little") < 2000
+    assert data.count(paths[7].encode()) == 1
+    assert classicnets.load(path).predict(hashes[7:9]).tolist() == paths[7:9]

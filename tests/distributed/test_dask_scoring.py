@@ -30,7 +30,9 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import classicnets as cn
-from classicnets.distributed import fit, predict, shard, tasks
+from classicnets.distributed import fit, predict, shard
+from classicnets.networks.radial.model import PNNModel
+from classicnets.toolkits.dask import tasks
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -83,21 +85,22 @@ def test_scoring_is_lazy_and_keeps_the_model_as_it_was():
 
 
 def test_a_worker_packs_the_model_once_and_scores_on_one_thread(workers, tmp_path):
-    class Watched(cn.PNNClassifier):
-        log = str(tmp_path / "packed")
+    log = tmp_path / "packed"
 
-        def _pack(self, state):
-            with open(self.log, "a") as log:
-                print(os.getpid(), self.n_jobs, file=log)
-            return super()._pack(state)
+    class Watched(PNNModel):
+        def pack(self, call):
+            with open(log, "a") as file:
+                print(os.getpid(), call[0], file=file)
+            return super().pack(call)
 
-    model = Watched(1.0, n_jobs=8).fit(X, LABELS)
-    Path(model.log).unlink()
+    model = cn.PNNClassifier(1.0, n_jobs=8).fit(X, LABELS)
+    model.model_ = Watched(**model.model_.state())
+    log.unlink()
     # Dask may drop a spare copy near the end of a job, and then has to send it again.
     workers.amm.stop()
     assert_same(predict(model, da.from_array(X, (20, 4))), model.predict(X))
     workers.amm.start()
-    processes, threads = zip(*map(str.split, Path(model.log).read_text().splitlines()), strict=True)
+    processes, threads = zip(*map(str.split, log.read_text().splitlines()), strict=True)
     assert len(set(processes)) == len(processes) <= 2
     assert set(threads) == {"1"}
 

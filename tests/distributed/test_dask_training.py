@@ -22,9 +22,10 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 import classicnets as cn
-from classicnets.distributed import fit, multilayer
-from classicnets.distributed.dataset import Dataset
-from classicnets.distributed.survey import Survey
+from classicnets.distributed import fit
+from classicnets.networks.mlp import dask as multilayer
+from classicnets.toolkits.dask.dataset import Dataset
+from classicnets.toolkits.dask.statistics import Statistics
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -33,12 +34,14 @@ def assert_maps_alike(model, rows, y, weights):
     whole = clone(model).fit(rows, y, weights)
     lazy_y = y if y is None else cut(y, (123, 477))
     trained = fit(model, cut(rows), lazy_y, weights)
-    assert trained is model and trained._state().keys() == whole._state().keys()
-    for name, expected in whole._state().items():
+    assert trained is model and trained.model_.state().keys() == whole.model_.state().keys()
+    for name, expected in whole.model_.state().items():
         if isinstance(expected, np.ndarray) and expected.dtype.kind == "f":
-            assert_allclose(getattr(trained, name), expected, 1e-6, 1e-6, err_msg=name, strict=True)
+            assert_allclose(
+                getattr(trained.model_, name), expected, 1e-6, 1e-6, err_msg=name, strict=True
+            )
         else:
-            assert_array_equal(getattr(trained, name), expected, err_msg=name)
+            assert_array_equal(getattr(trained.model_, name), expected, err_msg=name)
 
 
 def test_a_map_equals_the_single_process_one(workers):
@@ -101,7 +104,7 @@ def test_a_perceptron_learns_out_of_core_from_rows_sorted_by_class(workers):
 
 @pytest.mark.parametrize("shuffle", [True, False])
 def test_an_epoch_meets_each_training_row_once(shuffle):
-    survey = Survey.of(Dataset(cut(X), np.arange(600.0), WEIGHTS), "values")
+    survey = Statistics.of(Dataset(cut(X), np.arange(600.0), WEIGHTS), "values")
     model = cn.MLPRegressor(early_stopping=True, shuffle=shuffle)
     training = multilayer._Training(model, survey, survey.size // 4)
     buffers = [block.y for block in training._buffers()]

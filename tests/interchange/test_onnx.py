@@ -25,9 +25,9 @@ from classicnets import (
     PNNClassifier,
     SOMClassifier,
     SOMRegressor,
+    TableModel,
     to_onnx,
 )
-from classicnets.jobs import TableModel
 from classicnets.jobs.recipe import Column
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

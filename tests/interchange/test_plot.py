@@ -24,7 +24,7 @@ from classicnets import (
     maxnet,
     plot,
 )
-from classicnets.plot import style
+from classicnets.toolkits.drawing import style
 
 matplotlib.use("agg")
 pytestmark = pytest.mark.filterwarnings(

@@ -10,7 +10,7 @@ import pytest
 from command_line import FIT, folder, model, ok, plants, refused, scored, write  # noqa: F401
 
 import classicnets
-from classicnets.jobs import TableModel
+from classicnets import TableModel
 
 pytestmark = pytest.mark.usefixtures("model")
 # Never rewritten: these stand for models that users have saved.

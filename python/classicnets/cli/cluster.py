@@ -1,6 +1,7 @@
 """`classicnets predict --scheduler`: a task for each file, and a folder of parts."""
 
 import os
+import pickle
 import pkgutil
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -16,10 +17,10 @@ from classicnets.core import extras, files
 if TYPE_CHECKING:
     import polars as pl
 
-    from classicnets.distributed.tasks import Parcel
-    from classicnets.jobs import TableModel
     from classicnets.jobs.answers import Answerer
+    from classicnets.jobs.scorer import Scorer
     from classicnets.tables.table import Table
+    from classicnets.toolkits.dask.tasks import Parcel
 
 _SECONDS_TO_CONNECT = 15
 
@@ -35,7 +36,7 @@ class Request(NamedTuple):
 
 
 def predict_on_cluster(
-    address: str, model: "TableModel", paths: Sequence[str], folder: str, request: Request
+    address: str, scorer: "Scorer", paths: Sequence[str], folder: str, request: Request
 ) -> None:
     """Score each file into a part of `folder`. The workers must see the same paths."""
     if "-" in (folder, *paths):
@@ -45,7 +46,7 @@ def predict_on_cluster(
         )
     distributed = extras.require("distributed", "dask", "--scheduler")
 
-    from classicnets.distributed.tasks import Parcel, sent, task
+    from classicnets.toolkits.dask.tasks import parcel, task
 
     ending, digits = _ending(folder, paths), max(len(str(len(paths))), 5)
     names = [f"part-{number:0{digits}}{ending}" for number in range(len(paths))]
@@ -58,11 +59,11 @@ def predict_on_cluster(
         _require_package(client, address)
         if not client.nthreads():
             click.echo(f"Waiting for a worker to join {address}.", err=True)
-        parcel = task(Parcel, _with_answerer, request.proba)(sent(model))
-        schema = task(_first_schema, request, paths[0])(parcel)
+        sent = parcel(_with_answerer, request.proba, pickle.dumps(scorer))
+        schema = task(_first_schema, request, paths[0])(sent)
         parts = client.compute(
             [
-                task(_score_file, request, path, str(draft / name))(parcel, schema)
+                task(_score_file, request, path, str(draft / name))(sent, schema)
                 for path, name in zip(paths, names, strict=True)
             ]
         )
@@ -113,23 +114,25 @@ def _require_package(client: Any, address: str) -> None:
             ) from None
 
 
-def _with_answerer(proba: bool, parcel: "Parcel") -> tuple["TableModel", "Answerer"]:
-    """An answerer packs a copy of the network, so a worker makes one for all its files."""
-    model = parcel.open()
+def _with_answerer(proba: bool, pickled: bytes) -> tuple["Scorer", "Answerer"]:
+    """Made once on a worker, for all its files."""
+    from classicnets.toolkits.dask.tasks import unpickled
+
+    scorer = unpickled(pickled)
 
     from classicnets.jobs.answers import Answerer
 
-    return model, Answerer(model, proba=proba)
+    return scorer, Answerer(scorer, proba=proba)
 
 
 def _answers(
-    request: Request, path: str, model: "TableModel", answerer: "Answerer"
+    request: Request, path: str, scorer: "Scorer", answerer: "Answerer"
 ) -> Generator[tuple["pl.DataFrame", "Table"], None, None]:
     """Each block's output and its table. Reading has no thread of its own: the cores are Dask's."""
     from classicnets.jobs.batch import Job, joined
     from classicnets.tables.table import ReadOptions
 
-    job, keep = Job(model, [path], ReadOptions(**request.reading), request.columns), request.keep
+    job, keep = Job(scorer, [path], ReadOptions(**request.reading), request.columns), request.keep
     with closing(job.batches(keep, lambda t: t.find_listed(keep), answerer.width)) as batches:
         for block, inputs, kept, _ in batches:
             yield joined(block, kept, answerer(job.encoded(block, inputs), block)), block.table

@@ -42,12 +42,10 @@ def evaluate(
       classicnets evaluate model.safetensors test.csv
       classicnets evaluate model.safetensors test.parquet --target truth --json
     """
-    options.import_scikit_learn()
-
     from classicnets.jobs.batch import Job
     from classicnets.tables.table import ReadOptions
 
-    loaded = options.load_model(model, jobs, missing)
+    loaded = options.load_scorer(model, jobs, missing)
     with row_progress() as progress:
         report = Job(loaded, data, ReadOptions(**reading), columns, progress).evaluate(target)
     reports.show([reports.as_json(report)] if as_json else reports.quality_lines(report))

@@ -34,7 +34,7 @@ def export(model: str, output: str, dtype: str | None) -> None:
     options.import_scikit_learn()
 
     from classicnets import load, to_onnx
-    from classicnets.jobs import TableModel
+    from classicnets.jobs.model import TableModel
     from classicnets.tables import names, writing
 
     loaded = load(model)

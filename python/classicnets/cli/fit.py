@@ -6,13 +6,15 @@ from typing import Any
 import click
 
 from classicnets.cli import options, picture, reports
-from classicnets.cli.kinds import KINDS, new_estimator, parse_settings
 from classicnets.cli.progress import on_terminal
-from classicnets.core import files
+from classicnets.cli.settings import new_estimator, parse_settings
+from classicnets.core import files, registry
+
+KINDS = [kind.name for kind in registry.KINDS]
 
 
 @click.command(short_help="Train a network on a table.", epilog=f"KIND: {', '.join(KINDS)}.")
-@click.argument("kind", type=click.Choice(list(KINDS)), metavar="KIND")
+@click.argument("kind", type=click.Choice(KINDS), metavar="KIND")
 @click.argument("data", type=options.DATA)
 @click.option(
     "--output",
@@ -92,7 +94,7 @@ def fit(
     from classicnets.tables.reading import open_table
     from classicnets.tables.table import ReadOptions
 
-    estimator = new_estimator(kind, settings)
+    estimator = new_estimator(registry.named(kind), settings)
     # These describe this run, not the model, so they are not saved.
     for_run = {"n_jobs": jobs, "verbose": on_terminal()}
     for_run = {name: value for name, value in for_run.items() if name not in settings}
@@ -113,7 +115,7 @@ def fit(
 
     rows = len(training.X)
     lines = [f"Trained on {rows:,} row{'s' * (rows > 1)} of {table.source}."]
-    lines += reports.model_lines(reports.describe(training.model))
+    lines += reports.model_lines(reports.describe(training.scorer))
     lines += [f"Left out {name or 'the unnamed column'}: {why}." for name, why in training.skipped]
     if training.holdout:
         lines += ["", "On the held-out rows:", *reports.quality_lines(training.holdout)]
@@ -124,15 +126,14 @@ def fit(
 
 
 def _check_request(kind: str, target: tuple[str, ...], holdout: float | None) -> None:
-    need = KINDS[kind].target
-    if need == "required" and not target:
+    network = registry.named(kind)
+    if network.needs_target and not target:
         raise click.UsageError(f"{kind} needs --target COLUMN, the column to predict.")
-    if need == "none" and target:
-        raise click.UsageError(
-            f"{kind} takes no --target. Leave the column out with --ignore, or fit "
-            f"{kind}-classifier or {kind}-regressor."
-        )
-    if need == "optional" and holdout and not target:
+    if network.target is None and target:
+        others = " or ".join(name for name in KINDS if name.startswith(f"{kind}-"))
+        advice = "Leave the column out with --ignore" + (f", or fit {others}" if others else "")
+        raise click.UsageError(f"{kind} takes no --target. {advice}.")
+    if network.target and holdout and not target:
         raise click.UsageError(f"{kind} needs --target COLUMN to be judged by --holdout.")
 
 

@@ -16,12 +16,7 @@ def info(model: str, as_json: bool) -> None:
       classicnets info model.safetensors
       classicnets info model.safetensors --json
     """
-    options.import_scikit_learn()
-
-    from classicnets import load
-    from classicnets.jobs import TableModel
-
-    found = reports.describe(TableModel.around(load(model)))
+    found = reports.describe(options.load_scorer(model))
     if as_json:
         reports.show([reports.as_json(found)])
     else:

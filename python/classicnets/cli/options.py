@@ -4,13 +4,14 @@ import codecs
 import os
 import sys
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 if TYPE_CHECKING:
-    from classicnets.jobs import TableModel
+    from classicnets.jobs.scorer import Scorer
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -140,13 +141,15 @@ def import_scikit_learn() -> None:
             del sys.modules["pandas"]
 
 
-def load_model(path: str, jobs: int | None, missing: str | None) -> "TableModel":
-    """Any saved model, as a table model that is set up for this run."""
-    from classicnets import load
-    from classicnets.jobs import TableModel
+def load_scorer(path: str, jobs: int | None = None, missing: str | None = None) -> "Scorer":
+    """Any saved model, set up for this run."""
+    from classicnets import model_file
+    from classicnets.jobs.scorer import Scorer
 
-    model = TableModel.around(load(path))
-    model.estimator_.set_params(n_jobs=jobs, verbose=False)
-    if missing == "median" and any(column.fill is None for column in model.recipe.columns):
+    contents = model_file.read(path)
+    with model_file.blamed(path):
+        scorer = Scorer.of(*contents)
+        scorer.model.engine((jobs, None))
+    if missing == "median" and any(column.fill is None for column in scorer.schema.recipe.columns):
         raise click.ClickException(f"{path} holds no training medians for --missing median.")
-    return model.set_params(missing=missing or model.missing)
+    return replace(scorer, missing=missing or scorer.missing, call=(jobs, None))

@@ -29,8 +29,9 @@ def save(training: "Training", path: str) -> None:
     # A bare Figure needs no display.
     from matplotlib.figure import Figure
 
-    from classicnets.plot import inputs, summary
+    from classicnets.plot import summary
     from classicnets.tables import writing
+    from classicnets.toolkits.drawing import inputs
 
     figure = Figure()
     summary(training.model, inputs.Encoded(training.X), training.y, figure=figure)

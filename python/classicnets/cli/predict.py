@@ -60,17 +60,16 @@ def predict(
         from classicnets.cli.cluster import Request, predict_on_cluster
 
         request = Request(reading, columns, keep, proba)
-        predict_on_cluster(scheduler, options.load_model(model, 1, missing), data, output, request)
+        predict_on_cluster(scheduler, options.load_scorer(model, 1, missing), data, output, request)
         return
     if output != "-" and os.path.isdir(output):
         raise click.BadParameter(f"{output!r} is a directory.", param_hint="--output")
     options.refuse_overwriting(output, [model, *data])
-    options.import_scikit_learn()
 
     from classicnets.jobs.batch import Job
     from classicnets.tables.table import ReadOptions
 
-    loaded = options.load_model(model, jobs, missing)
+    loaded = options.load_scorer(model, jobs, missing)
     # A bar would be drawn across rows that go to the same terminal.
     with row_progress(wanted=output != "-" or not sys.stdout.isatty()) as progress:
         job = Job(loaded, data, ReadOptions(**reading), columns, progress)

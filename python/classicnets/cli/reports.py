@@ -12,18 +12,10 @@ import click
 from classicnets.core.terminal import printable
 
 if TYPE_CHECKING:
-    from classicnets.jobs import TableModel
+    from classicnets.jobs.scorer import Scorer
 
-# What training settled, for the networks that have it.
-_FITTED = ("spread_", "shape_", "n_iter_", "loss_", "encoding_", "width_")
-_FIGURES = {
-    "rows": "Rows",
-    "accuracy": "Accuracy",
-    "rmse": "RMSE",
-    "r2": "R²",
-    "quantization_error": "Quantization error",
-    "topographic_error": "Topographic error",
-}
+# Any other figure is called by its key.
+_FIGURES = {"rmse": "RMSE", "r2": "R²"}
 _USES = {
     "number": "number",
     "flag": "true or false, as 1 or 0",
@@ -50,20 +42,19 @@ def as_json(report: dict[str, Any]) -> str:
     return json.dumps(_plain(report), indent=2, allow_nan=False)
 
 
-def describe(model: "TableModel") -> dict[str, Any]:
-    from classicnets.jobs.model import predicts_labels
-
-    network = model.estimator_
+def describe(scorer: "Scorer") -> dict[str, Any]:
+    parameters, model = scorer.trained
+    fitted = model.summary()
     return {
-        "class": type(network).__name__,
-        "parameters": network.get_params(deep=False),
-        "fitted": {name[:-1]: vars(network)[name] for name in _FITTED if name in vars(network)},
-        "scale": getattr(network, "scale_", getattr(network, "scale", None)),
-        "columns": list(model.columns_),
-        "features": len(model.encoded_names_),
-        "missing": model.missing_rule,
-        "targets": list(model.targets_),
-        "classes": network.classes_.tolist() if predicts_labels(network) else None,
+        "class": scorer.trained.kind.class_name,
+        "parameters": parameters,
+        "fitted": fitted,
+        "scale": fitted.pop("scale", parameters.get("scale")),
+        "columns": list(scorer.schema.columns),
+        "features": len(scorer.schema.recipe.feature_names),
+        "missing": scorer.missing_rule,
+        "targets": list(scorer.schema.targets),
+        "classes": None if model.labels is None else model.labels.tolist(),
     }
 
 
@@ -87,7 +78,7 @@ def model_lines(model: dict[str, Any]) -> list[str]:
     for use, names in uses.items():
         lines += _wrapped(f"{', '.join(names)}: {use}")
     if "scale" in model["parameters"]:
-        chosen = " (chosen by leave-one-out)" if _chose_scale(model["parameters"]) else ""
+        chosen = " (chosen by leave-one-out)" if model["parameters"]["scale"] == "auto" else ""
         lines.append(f"Scaling: {model['scale'] or 'none'}{chosen}")
     return [*lines, f"Empty cells: {_MISSING[model['missing']]}"]
 
@@ -101,7 +92,11 @@ def parameter_lines(model: dict[str, Any]) -> list[str]:
 
 
 def quality_lines(report: dict[str, Any]) -> list[str]:
-    lines = [f"{name}: {_figure(report[key])}" for key, name in _FIGURES.items() if key in report]
+    lines = [
+        f"{_FIGURES.get(key, key.replace('_', ' ').capitalize())}: {_figure(value)}"
+        for key, value in report.items()
+        if not isinstance(value, list)
+    ]
     labels = report.get("labels", ())
     if len(labels) > _MOST_LABELS_SHOWN:
         lines.append(f"The confusion matrix has {len(labels)} labels: evaluate --json prints it.")
@@ -110,10 +105,6 @@ def quality_lines(report: dict[str, Any]) -> list[str]:
         lines.append("Confusion matrix, with the true label at the left and the answer on top:")
         lines += _aligned([["", *labels], *([label, *map(str, row)] for label, row in counts)])
     return lines
-
-
-def _chose_scale(parameters: dict[str, Any]) -> bool:
-    return parameters["scale"] == parameters.get("spread") == "auto"
 
 
 def _figure(value: Any) -> str:

@@ -1,166 +1,162 @@
-"""What every estimator shares: its state, its packed engine, column checks and progress."""
+"""scikit-learn's interface around one reference to a model.
 
+An estimator validates, trains, and swaps that reference. A call reads it once, so it sees one
+model from start to end, whatever other threads do.
+"""
+
+import os
+import threading
+from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from numbers import Integral
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar, overload
 
-import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import validate_data
+from sklearn.utils import Tags
 
-from classicnets.core import validation
-from classicnets.core.state import Field, Shaped, Size, State, checked
+from classicnets.core import parameters, registry, validation
+from classicnets.core.calls import Call
+from classicnets.core.model import Model, Trained, column_state
+from classicnets.core.state import FieldError, State
 
-Call: TypeAlias = tuple[int | None, Callable[[int], object] | None]
-Result = TypeVar("Result")
-
-_KERNEL_DTYPES = (np.dtype(np.float32), np.dtype(np.float64))
+M = TypeVar("M", bound=Model)
+T = TypeVar("T")
 
 
-class Network(BaseEstimator):
-    """A model whose fitted state is the attributes in `_fields`.
+class Fitted(Generic[T]):
+    """A fitted attribute: the model's `field`, by default of the same name less the underscore.
 
-    `_engine` is that state packed for this processor. It is rebuilt whenever the state changes,
-    and never stored.
+    An `absent` one does not exist while it is None.
     """
 
-    _fields: ClassVar[dict[str, Field]] = {
-        "n_features_in_": Size(axis="features"),
-        "feature_names_in_": Shaped(axes=("features",), dtypes=(), absent=True),
-        # Column labels that are not all text, which scikit-learn does not check.
-        "_column_labels": Shaped(axes=("features",), dtypes=(), absent=True),
-    }
+    def __init__(self, field: str = "", *, absent: bool = False) -> None:
+        self._field, self._absent = field, absent
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name, self._field = name, self._field or name.removesuffix("_")
+
+    @overload
+    def __get__(self, estimator: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, estimator: "Estimator[Any]", owner: type) -> T: ...
+    def __get__(self, estimator: "Estimator[Any] | None", owner: type) -> Any:
+        if estimator is None:
+            return self
+        value = getattr(estimator.model_, self._field)
+        if value is None and self._absent:
+            raise AttributeError(f"This {owner.__name__} has no {self._name}.")
+        return value
+
+    def __set__(self, estimator: "Estimator[Any]", value: T) -> None:
+        with updating(estimator):
+            try:
+                estimator.model_ = estimator.model_.replace(**{self._field: value})
+            except FieldError as error:
+                name = self._name if error.field == self._field else f"{error.field}_"
+                raise ValueError(f"{name} {error.problem}") from None
+
+
+class Estimator(BaseEstimator, Generic[M]):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "n_jobs": [
-            Interval(Integral, 1, 2**31, closed="left"),
-            Interval(Integral, -(2**31), -1, closed="both"),
-            None,
-        ],
+        "n_jobs": parameters.JOBS,
         "verbose": ["verbose"],
     }
 
     n_jobs: int | None
     verbose: bool | int
-    n_features_in_: int
-    _engine: Any
+    _model: M
 
-    def _pack(self, state: State) -> Any:
-        """Build the engine from `state` alone: parameters may have been changed since the fit."""
-        raise NotImplementedError
+    n_features_in_ = Fitted[int]("n_features")
+    feature_names_in_ = Fitted[Any]("feature_names", absent=True)
 
-    def _state(self) -> State:
-        self._require_fitted()
-        return {name: self.__dict__[name] for name in self._fields if name in self.__dict__}
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A class lists the constraints on its own parameters, and inherits the rest."""
+        super().__init_subclass__(**options)
+        listed = [vars(base).get("_parameter_constraints", {}) for base in cls.__mro__]
+        cls._parameter_constraints = dict(ChainMap(*listed))
 
-    def _adopt(self, state: State) -> None:
-        """Replace the whole fitted state, or raise and change nothing."""
-        state = checked(self._fields, state)
-        engine = self._pack(state)
-        rest = {name: value for name, value in vars(self).items() if name not in self._fields}
-        object.__setattr__(self, "__dict__", {**rest, **state, "_engine": engine})
+    @property
+    def model_(self) -> M:
+        """The immutable model that training left. It scores without scikit-learn."""
+        try:
+            return self._model
+        except AttributeError:
+            name = type(self).__name__
+            raise NotFittedError(f"This {name} is not fitted yet: call fit first.") from None
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in self._fields and "_engine" in self.__dict__:
-            self._adopt({**self._state(), name: value})
-        else:
-            super().__setattr__(name, value)
+    @model_.setter
+    def model_(self, model: M) -> None:
+        # Packing checks what the fields cannot, so a model that cannot score is never kept.
+        model.engine(self._quietly)
+        self._model = model
 
-    def __getstate__(self) -> State:
-        state = dict(super().__getstate__())
-        if "_engine" in state:
-            state["_engine"] = None
-        return state
-
-    def __setstate__(self, state: State) -> None:
-        super().__setstate__(state)
-        if "_engine" in state:
-            self._adopt(self._state())
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_engine" in self.__dict__
-
-    def _require_fitted(self) -> None:
-        if "_engine" not in self.__dict__:
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
-
-    def _check_columns(self, X: Any) -> None:
-        """Refuse a frame whose columns are not the training ones, in their order."""
-        validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
-        known, given = self.__dict__.get("_column_labels"), validation.column_labels(X)
-        if known is not None and given is not None and list(map(str, given)) != list(known):
-            raise ValueError(f"X has columns {given}, but the model was fitted on {list(known)}.")
-
-    def _check_width(self, width: int) -> None:
-        if width != self.n_features_in_:
-            raise ValueError(
-                f"X has {width} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
-
-    def _rows(self, X: Any, *, sparse: bool = False) -> Any:
-        """Rows to score, as the core takes them. The core checks their values as it reads them."""
-        attributes = self.__dict__
-        # A single row is scored in less time than the general checks take.
-        if (
-            type(X) is np.ndarray
-            and X.ndim == 2
-            and X.shape[1] == attributes.get("n_features_in_")
-            and X.dtype in _KERNEL_DTYPES
-            and (flags := X.flags).c_contiguous
-            and flags.aligned
-            and "feature_names_in_" not in attributes
-        ):
-            return X
-        self._require_fitted()
-        self._check_columns(X)
-        rows = validation.matrix(X, "X", fewest_rows=0, sparse=sparse)
-        self._check_width(rows.shape[1])
-        return validation.core_rows(rows)
-
-    def _training_rows(
-        self, X: Any, *, continuing: bool, allow_nan: bool = False, sparse: bool = False
-    ) -> tuple[Any, State]:
-        """Checked rows to train on, and the state so far: all of it when `continuing`."""
-        if continuing:
-            self._check_columns(X)
-        rows = validation.matrix(X, "X", sparse=sparse)
-        validation.require_finite(rows, "X", allow_nan=allow_nan)
-        if continuing:
-            self._check_width(rows.shape[1])
-            return rows, self._state()
-        return rows, column_state(X, rows.shape[1])
+    def check_parameters(self) -> None:
+        """Raise ValueError for a parameter that `fit` would refuse whatever the data."""
+        self._validate_params()
 
     @property
     def _quietly(self) -> Call:
         return (self.n_jobs, None)
 
+    def _score(self, method: Callable[..., T], X: Any, *arguments: Any) -> T:
+        """A model's method, on this estimator's threads and with its progress bar."""
+        if not self.verbose:
+            return method(X, *arguments, (self.n_jobs, None))
+        with progress(self, validation.row_count(X), "row", delay=0.5) as call:
+            return method(X, *arguments, call)
+
     @contextmanager
-    def _progress(self, total: int | None, unit: str, delay: float = 0.0) -> Iterator[Call]:
-        """A call that drives a progress bar when `verbose` is set."""
-        if not self.verbose:
-            yield self._quietly
-            return
-        from tqdm.auto import tqdm
+    def _training(self, *, continuing: bool) -> Iterator[M | None]:
+        """Gives the model to go on from, if any. Other training waits, so nothing is lost."""
+        self.check_parameters()
+        with updating(self):
+            yield vars(self).get("_model") if continuing else None
 
-        with tqdm(total=total, unit=unit, desc=type(self).__name__, delay=delay) as bar:
-            yield (self.n_jobs, bar.update)
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_locks"}
 
-    def _scored(self, method: Callable[..., Result], rows: Any, *arguments: Any) -> Result:
-        if not self.verbose:
-            return method(rows, *arguments, (self.n_jobs, None))
-        count = len(rows[0]) - 1 if isinstance(rows, tuple) else len(rows)
-        with self._progress(count, "row", delay=0.5) as call:
-            return method(rows, *arguments, call)
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, model = super().__sklearn_tags__(), registry.of(self).model_class()
+        tags.input_tags.allow_nan, tags.input_tags.sparse = model.takes_gaps, model.takes_sparse
+        return tags
 
 
-def column_state(X: Any, width: int) -> State:
-    """The part of the state that records the training columns."""
-    state: State = {"n_features_in_": width}
-    if (labels := validation.column_labels(X)) is not None:
-        are_names = all(isinstance(label, str) for label in labels)
-        name = "feature_names_in_" if are_names else "_column_labels"
-        state[name] = np.array([str(label) for label in labels], dtype=object)
-    return state
+def updating(estimator: Estimator[Any]) -> threading.RLock:
+    """The lock to hold from reading a model to replacing it."""
+    # One for each process, since a forked child may inherit a lock that is held.
+    return vars(estimator).setdefault("_locks", {}).setdefault(os.getpid(), threading.RLock())
+
+
+@contextmanager
+def progress(
+    estimator: Estimator[Any], total: int | None, unit: str, delay: float = 0.0
+) -> Iterator[Call]:
+    """A call that drives a progress bar when `verbose` is set."""
+    if not estimator.verbose:
+        yield (estimator.n_jobs, None)
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(total=total, unit=unit, desc=type(estimator).__name__, delay=delay) as bar:
+        yield (estimator.n_jobs, bar.update)
+
+
+def training_rows(estimator: Estimator[Any], X: Any, earlier: Model | None) -> tuple[Any, State]:
+    """Checked rows to train on, and the fields that describe their columns."""
+    model = registry.of(estimator).model_class()
+    if earlier is not None:
+        earlier.check_columns(X)
+    rows = validation.matrix(X, "X", sparse=model.takes_sparse)
+    validation.require_finite(rows, "X", allow_nan=model.takes_gaps)
+    if earlier is None:
+        return rows, column_state(X, rows.shape[1])
+    earlier.check_width(rows.shape[1])
+    return rows, {name: getattr(earlier, name) for name in Model.declared}
+
+
+def trained(estimator: Estimator[Any]) -> Trained:
+    return Trained(estimator.get_params(deep=False), estimator.model_)

@@ -1,20 +1,19 @@
 """Feature scaling, `(x - offset) / scale`. The core applies it as it reads each row."""
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from sklearn.utils._param_validation import StrOptions
 
 from classicnets import _core
 from classicnets.core import validation
-from classicnets.core.estimator import Call
-from classicnets.core.state import Array, Field, Shaped, State
+from classicnets.core.calls import Call
+from classicnets.core.model import Model
+from classicnets.core.state import Array, Shaped, State
 
-CONSTRAINT = [StrOptions({"standard", "minmax"}), None]
-FIELDS: dict[str, Field] = {
-    "feature_offset_": Shaped(axes=("features",)),
-    "feature_scale_": Shaped(axes=("features",)),
-}
+
+class ScaledModel(Model):
+    feature_offset: Annotated[Array, Shaped("features")]
+    feature_scale: Annotated[Array, Shaped("features")]
 
 
 class Columns(NamedTuple):
@@ -46,7 +45,9 @@ class Columns(NamedTuple):
         return offset, np.where(varies, scale, 1.0)
 
     def state(self, kind: str | None) -> State:
-        return dict(zip(FIELDS, self.scaling(kind), strict=True))
+        """The fields of a `ScaledModel`."""
+        offset, scale = self.scaling(kind)
+        return {"feature_offset": offset, "feature_scale": scale}
 
 
 def gain(scale: Array) -> Array:

@@ -5,8 +5,8 @@ from classicnets.core import extras
 extras.require("distributed", "dask", "classicnets.distributed")
 extras.require("dask.dataframe", "dask", "classicnets.distributed")
 
-from classicnets.distributed.scoring import predict  # noqa: E402
-from classicnets.distributed.sharded import Sharded  # noqa: E402
-from classicnets.distributed.training import fit, shard  # noqa: E402
+from classicnets.distributed.scoring import predict
+from classicnets.distributed.training import fit, shard
+from classicnets.toolkits.dask.sharded import Sharded
 
 __all__ = ["Sharded", "fit", "predict", "shard"]

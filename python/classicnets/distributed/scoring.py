@@ -16,32 +16,12 @@ from dask.delayed import Delayed
 from dask.delayed import optimize as cull_only
 from dask.highlevelgraph import HighLevelGraph
 
-from classicnets.core.estimator import Network
+from classicnets.core.model import unwrapped
 from classicnets.core.state import Array
-from classicnets.distributed import blocks
-from classicnets.distributed.blocks import Place
-from classicnets.distributed.sharded import Sharded
-from classicnets.distributed.tasks import Parcel, sent, task
-
-# Those that answer each row by itself, so that blocks can be scored apart.
-_METHODS = (
-    "predict",
-    "predict_proba",
-    "predict_log_proba",
-    "score_samples",
-    "decision_function",
-    "outputs",
-    "hidden_activations",
-    "transform",
-    "winners",
-    "impute",
-    "recall",
-    "similarity",
-    "answers",
-    "kneighbors",
-    "radius_neighbors",
-    "match",
-)
+from classicnets.toolkits.dask import blocks
+from classicnets.toolkits.dask.blocks import Origin
+from classicnets.toolkits.dask.sharded import Sharded
+from classicnets.toolkits.dask.tasks import Parcel, sent, task
 
 
 class _Unfused(da.Array):
@@ -50,28 +30,26 @@ class _Unfused(da.Array):
     __dask_optimize__ = staticmethod(cull_only)
 
 
-def predict(model: Network | Sharded, X: Any, method: str = "predict", **options: Any) -> Any:
+def predict(model: Any, X: Any, method: str = "predict", **options: Any) -> Any:
     """`model.method(X, **options)` as a lazy Dask collection, cut into blocks as X is.
 
     An array gives an array, and a data frame gives a series or a frame with its index. A method
     with several results gives a tuple of them. A model from `shard` always gives arrays.
     """
-    if not isinstance(model, Network | Sharded):
-        raise TypeError(f"model must be a classicnets network, not {type(model).__name__}.")
     offered = model.methods if isinstance(model, Sharded) else _methods_of(model)
     if method not in offered:
         raise ValueError(f"method must be one of {', '.join(offered)}, not {method!r}.")
     X, options = blocks.collection(X, "X"), copy.deepcopy(options)
     # Scoring no rows finds wrong columns and options now, and gives the answers' types.
     if isinstance(model, Sharded):
-        model._locate()
-        empty = model._no_answers(blocks.no_rows(X), method, options)
-        return _arrays(X, empty, partial(model._answers, method, options))
+        model.locate()
+        empty = model.no_answers(blocks.no_rows(X), method, options)
+        return _arrays(X, empty, partial(model.answers, method, options))
     presented = getattr(model, method)(blocks.no_rows(X), **options)
     empty = _bare(presented)
     parcel, ask = sent(model), partial(_asked, method, options, empty)
     if isinstance(X, da.Array):
-        return _arrays(X, empty, lambda place, rows: task(ask, place)(rows, parcel))
+        return _arrays(X, empty, lambda origin, rows: task(ask, origin)(rows, parcel))
     names = getattr(presented, "columns", None)
     if method.endswith("proba") and hasattr(model, "classes_"):
         names = list(map(str, model.classes_))
@@ -80,17 +58,16 @@ def predict(model: Network | Sharded, X: Any, method: str = "predict", **options
     return _frames(X, empty, ask, parcel, method, names)
 
 
-def _methods_of(model: Network) -> list[str]:
-    model._require_fitted()
-    return [method for method in _METHODS if hasattr(model, method)]
+def _methods_of(model: Any) -> list[str]:
+    return [method for method in unwrapped(model).model_.row_methods if hasattr(model, method)]
 
 
 def _asked(
-    method: str, options: dict[str, Any], empty: Any, place: Place, rows: Any, model: Parcel
+    method: str, options: dict[str, Any], empty: Any, origin: Origin, rows: Any, model: Parcel
 ) -> Any:
     if not blocks.length(rows):
         return empty
-    with blocks.placed(place, rows):
+    with blocks.located(origin, rows):
         return _bare(getattr(model.open(), method)(rows, **options))
 
 
@@ -99,9 +76,9 @@ def _bare(answer: Any) -> Any:
     return np.asarray(answer) if hasattr(answer, "columns") else answer
 
 
-def _arrays(X: Any, empty: Any, score: Callable[[Place, Delayed], Delayed]) -> Any:
+def _arrays(X: Any, empty: Any, score: Callable[[Origin, Delayed], Delayed]) -> Any:
     parts, lengths = blocks.split(X, optimize=isinstance(X, da.Array)), blocks.known_lengths(X)
-    answers = list(map(score, blocks.places(len(parts), lengths), parts))
+    answers = list(map(score, blocks.origins(len(parts), lengths), parts))
     heights = tuple(lengths or [np.nan] * len(parts))
     if isinstance(empty, np.ndarray):
         return _stacked(answers, heights, empty)
@@ -134,7 +111,7 @@ def _frames(
         return pd.DataFrame(dict(enumerate(column for part in wide for column in part.T)), index)
 
     def scored(rows: Any, model: Parcel, partition_info: Any = None) -> Any:
-        return side_by_side(ask(Place(partition_info["number"]), rows, model), rows.index)
+        return side_by_side(ask(Origin(partition_info["number"]), rows, model), rows.index)
 
     index = blocks.no_rows(X).index
     whole: dd.DataFrame = X.map_partitions(

@@ -7,10 +7,12 @@ from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
+from classicnets.core.calls import DEFAULT
+from classicnets.core.model import Request
 from classicnets.core.state import Array
 from classicnets.jobs.answers import Answerer
-from classicnets.jobs.model import TableModel
-from classicnets.jobs.quality import Report, judge_for
+from classicnets.jobs.quality import Report, quality_of
+from classicnets.jobs.scorer import Scorer
 from classicnets.tables.header import no_header
 from classicnets.tables.reading import open_table
 from classicnets.tables.streaming import read_ahead, write_behind
@@ -34,7 +36,7 @@ class Batch(NamedTuple):
 class Job:
     """A model and its input. `columns` stands in for the model's own names, in its order."""
 
-    model: TableModel
+    scorer: Scorer
     paths: Sequence[str]
     options: ReadOptions = field(default_factory=ReadOptions)
     columns: Sequence[str] = ()
@@ -42,7 +44,7 @@ class Job:
 
     def predict(self, path: str, *, keep: Sequence[str] = (), proba: bool = False) -> None:
         """Write the answers to `path`, in input order, after the columns in `keep`."""
-        answerer, write = Answerer(self.model, proba=proba), writer_for(path)
+        answerer, write = Answerer(self.scorer, proba=proba), writer_for(path)
         batches = self.batches(keep, lambda table: table.find_listed(keep), answerer.width)
         schema = None
         with (
@@ -57,24 +59,24 @@ class Job:
                 self.progress(len(block), progress)
 
     def evaluate(self, targets: Sequence[str] = ()) -> Report:
-        judge = judge_for(self.model)
+        quality = quality_of(self.scorer)
 
         def locate(table: Table) -> list[int]:
-            if targets or not judge.needs_targets:
+            if targets or not quality.needs_targets:
                 return table.find_listed(targets)
-            return self.model.locate_targets(table)
+            return self.scorer.schema.locate_targets(table)
 
         with read_ahead(self.batches(targets, locate, 1)) as ready:
             for block, inputs, positions, progress in ready:
-                judge.add(self.encoded(block, inputs), block, positions)
+                quality.add(self.encoded(block, inputs), block, positions)
                 self.progress(len(block), progress)
-        return judge.report()
+        return quality.report()
 
     def batches(
         self, names: Sequence[str], locate: Callable[[Table], list[int]], answer_width: int
     ) -> Generator[Batch, None, None]:
-        recipe = self.model.recipe
-        known = [*(self.columns or self.model.known_names()), *names]
+        recipe = self.scorer.schema.recipe
+        known = [*(self.columns or self.scorer.schema.known_names()), *names]
         # A few short cells can stand for many features or many probabilities.
         size = 4 * block_rows(len(recipe.feature_names) + answer_width)
         for done, path in enumerate(self.paths):
@@ -90,16 +92,16 @@ class Job:
                         yield Batch(block, positions, others, share)
 
     def encoded(self, block: Block, inputs: list[int]) -> Array:
-        return self.model.recipe.encode(block, inputs, self.model.missing_rule)
+        return self.scorer.schema.recipe.encode(block, inputs, self.scorer.missing_rule)
 
     def _positions(self, table: Table, aside: list[int]) -> list[int]:
         if not self.columns:
-            positions = self.model.locate(table, aside)
-            if table.has_unproven_header and not self.model.known_names():
+            positions = self.scorer.schema.locate(table, aside)
+            if table.has_unproven_header and not self.scorer.schema.known_names():
                 self._refuse_data_as_header(table, positions)
             return positions
         positions = table.find_listed(self.columns)
-        if len(positions) != (count := self.model.n_features_in_):
+        if len(positions) != (count := len(self.scorer.schema.columns)):
             raise ValueError(
                 f"--columns names {len(positions)} columns, but the model has {count}."
             )
@@ -108,7 +110,10 @@ class Job:
     def _refuse_data_as_header(self, table: Table, positions: list[int]) -> None:
         """With no names to go by, a first row that the model can score may well be data."""
         try:
-            self.model.predict(pl.DataFrame([[table.names[at] for at in positions]], orient="row"))
+            rows = self.scorer.encode(
+                pl.DataFrame([[table.names[at] for at in positions]], orient="row")
+            )
+            self.scorer.model.output_columns(rows, Request(self.scorer.trained.parameters), DEFAULT)
         except ValueError:
             return
         raise no_header(table.source, table.names)

@@ -1,8 +1,8 @@
 """A column of class labels, kept as it was written."""
 
-import numpy as np
 import polars as pl
 
+from classicnets.core import validation
 from classicnets.core.state import Array
 from classicnets.jobs.recipe import refuse
 from classicnets.tables import cells
@@ -39,7 +39,7 @@ def training_labels(block: Block, position: int) -> Array:
     whole = distinct.cast(pl.Int64, strict=False)
     # Whole numbers that print as they were written sort as numbers, and compare with numbers.
     is_whole = block.table.is_untyped and whole.cast(pl.String).eq_missing(distinct).all()
-    classes = whole.to_numpy() if is_whole else np.array(distinct.to_list(), dtype=str)
+    classes = whole.to_numpy() if is_whole else validation.text_labels(distinct.to_numpy())
     return classes[keys.cast(pl.Enum(spellings["key"])).to_physical().to_numpy()]
 
 

@@ -1,19 +1,18 @@
 """How good a model is on a table, summed block by block."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
-from sklearn.base import is_regressor
 
 from classicnets.core.state import Array
 from classicnets.jobs import labels
 from classicnets.jobs.answers import Answerer
-from classicnets.jobs.model import TableModel, is_map, predicts_labels
 from classicnets.jobs.recipe import real_targets
+from classicnets.jobs.scorer import Scorer
 from classicnets.tables import cells
 from classicnets.tables.table import Block
 
@@ -23,11 +22,11 @@ Report: TypeAlias = dict[str, Any]
 MOST_CONFUSED_LABELS = 1000
 
 
-class Judge:
+class Quality:
     needs_targets = True
 
-    def __init__(self, model: TableModel) -> None:
-        self._model = model
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer, self._answerer = scorer, Answerer(scorer)
         self._rows = 0
 
     def add(self, rows: Array, block: Block, targets: Sequence[int]) -> None:
@@ -48,18 +47,14 @@ class Judge:
         raise NotImplementedError
 
 
-def judge_for(model: TableModel) -> Judge:
-    if is_regressor(model.estimator_):
-        return _RegressionJudge(model)
-    if is_map(model.estimator_) and not predicts_labels(model.estimator_):
-        return _MapJudge(model)
-    return _ClassJudge(model)
+def quality_of(scorer: Scorer) -> Quality:
+    measures = {"labels": _ClassQuality, "values": _RegressionQuality, None: _OwnQuality}
+    return measures[scorer.trained.kind.target](scorer)
 
 
-class _ClassJudge(Judge):
-    def __init__(self, model: TableModel) -> None:
-        super().__init__(model)
-        self._answerer = Answerer(model)
+class _ClassQuality(Quality):
+    def __init__(self, scorer: Scorer) -> None:
+        super().__init__(scorer)
         self._pairs: Counter[tuple[str, str]] = Counter()
 
     def _add(self, rows: Array, block: Block, targets: Sequence[int]) -> None:
@@ -71,8 +66,8 @@ class _ClassJudge(Judge):
         self._pairs.update({(true, answer): count for true, answer, count in counts.rows()})
 
     def _figures(self) -> Report:
-        network = self._model.estimator_
-        classes = network.classes_ if predicts_labels(network) else np.array([], int)
+        classes = self._scorer.model.labels
+        classes = np.array([], int) if classes is None else classes
         known = cells.tidy(labels.label_series(classes)).to_list()
         pairs = _respelled(self._pairs, known)
         right = sum(count for (true, answer), count in pairs.items() if true == answer)
@@ -99,16 +94,18 @@ def _respelled(pairs: Counter[tuple[str, str]], known: list[str]) -> Counter[tup
     return result
 
 
-class _RegressionJudge(Judge):
-    def __init__(self, model: TableModel) -> None:
-        super().__init__(model)
+class _RegressionQuality(Quality):
+    def __init__(self, scorer: Scorer) -> None:
+        super().__init__(scorer)
         self._squared_error: Any = 0.0
         self._mean: Any = 0.0
         self._scatter: Any = 0.0
 
     def _add(self, rows: Array, block: Block, targets: Sequence[int]) -> None:
         truth = real_targets(block, targets)
-        given = self._model.estimator_.predict(rows).reshape(len(truth), -1)
+        given = (
+            self._answerer(rows, block).select(pl.selectors.starts_with("prediction")).to_numpy()
+        )
         if given.shape != truth.shape:
             raise ValueError(
                 f"The model has {given.shape[1]} outputs, but --target names {truth.shape[1]}."
@@ -129,21 +126,23 @@ class _RegressionJudge(Judge):
         }
 
 
-class _MapJudge(Judge):
+class _OwnQuality(Quality):
+    """The figures by which a network without targets measures itself."""
+
     needs_targets = False
 
-    def __init__(self, model: TableModel) -> None:
-        super().__init__(model)
-        self._observed = 0
-        self._sums = {"quantization_error": 0.0, "topographic_error": 0.0}
+    def __init__(self, scorer: Scorer) -> None:
+        super().__init__(scorer)
+        self._counted = 0
+        self._sums: defaultdict[str, float] = defaultdict(float)
 
     def _add(self, rows: Array, block: Block, targets: Sequence[int]) -> None:
-        rows = rows[~np.isnan(rows).all(axis=1)]
-        self._observed += len(rows)
-        for name in self._sums if len(rows) else ():
-            self._sums[name] += len(rows) * float(getattr(self._model.estimator_, name)(rows))
+        count, means = self._scorer.model.figures(rows, self._scorer.call)
+        self._counted += count
+        for name, mean in means.items():
+            self._sums[name] += count * mean
 
     def _figures(self) -> Report:
-        if not self._observed:
+        if not self._counted:
             raise ValueError("There are no values to evaluate: every cell is empty.")
-        return {name: total / self._observed for name, total in self._sums.items()}
+        return {name: total / self._counted for name, total in self._sums.items()}

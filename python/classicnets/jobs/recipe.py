@@ -48,7 +48,7 @@ class Column:
 class ColumnField(Field):
     """A `Column` in its plain form."""
 
-    def check(self, value: Any, sizes: dict[str, int]) -> dict[str, Any]:
+    def owned(self, value: Any) -> dict[str, Any]:
         required = {field.name for field in fields(Column) if field.default is MISSING}
         allowed = {field.name for field in fields(Column)}
         if not isinstance(value, dict) or not required <= set(value) <= allowed:

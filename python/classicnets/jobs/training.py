@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.base import is_classifier, is_regressor
 
+from classicnets.core import registry
+from classicnets.core.estimator import trained
 from classicnets.core.state import Array
 from classicnets.jobs import inference, labels
-from classicnets.jobs.answers import placed_errors
-from classicnets.jobs.model import TableModel, is_hamming, missing_rule
-from classicnets.jobs.quality import Report, judge_for
+from classicnets.jobs.answers import located
+from classicnets.jobs.model import TableModel
+from classicnets.jobs.quality import Report, quality_of
 from classicnets.jobs.recipe import Column, Recipe, real_targets
+from classicnets.jobs.scorer import Scorer, missing_rule
 from classicnets.tables import cells
 from classicnets.tables.cells import CellError
 from classicnets.tables.table import Block, Table
@@ -47,11 +49,15 @@ class Training:
     X: Array
     y: Array | None
 
+    @property
+    def scorer(self) -> Scorer:
+        return Scorer.of(trained(self.model.estimator_), self.model.table_state())
+
 
 def train(estimator: Any, table: Table, plan: Plan) -> Training:
     """Fit `estimator`, in place, to the rows of `table` that are not held out."""
-    targets = table.find_listed(plan.targets)
-    if len(targets) > 1 and not is_regressor(estimator):
+    kind, targets = registry.of(estimator), table.find_listed(plan.targets)
+    if len(targets) > 1 and kind.target != "values":
         raise ValueError("Only a regression can have more than one --target column.")
     asked, categorical = table.find_listed(plan.columns), table.find_listed(plan.categorical)
     unused = {*targets, *table.find_listed(plan.ignore)}
@@ -66,7 +72,7 @@ def train(estimator: Any, table: Table, plan: Plan) -> Training:
         for at in positions
         if not (asked or at in categorical) and (reason := inference.reason_to_skip(block, at))
     }
-    if is_hamming(estimator) and len(positions) == 1:
+    if kind.reads == "patterns" and len(positions) == 1:
         skipped = {at: reason for at, reason in skipped.items() if "empty" in reason}
     positions = [at for at in positions if at not in skipped]
     if not positions:
@@ -76,14 +82,14 @@ def train(estimator: Any, table: Table, plan: Plan) -> Training:
     # The model will look its columns up by name, so each name must lead to one.
     table.find([column.name for column in recipe.columns])
     values = _values(recipe, block, positions)
-    y = _targets(estimator, block, targets)
-    seen, unseen = _split(len(block), plan.holdout, y if is_classifier(estimator) else None)
+    y = _targets(kind, block, targets)
+    seen, unseen = _split(len(block), plan.holdout, y if kind.target == "labels" else None)
     if recipe.is_real:
         found = zip(recipe.columns, values, positions, strict=True)
         recipe = Recipe(tuple(_learned(c, series[seen], table, at) for c, series, at in found))
-    X = recipe.matrix(values, block, positions, missing_rule(estimator, plan.missing))
+    X = recipe.matrix(values, block, positions, missing_rule(kind.model_class(), plan.missing))
     examples = X[seen], None if y is None else y[seen]
-    with placed_errors(replace(block, places=block.places[seen]), recipe.feature_names):
+    with located(replace(block, places=block.places[seen]), recipe.feature_names):
         estimator.fit(*examples)
     model = TableModel.assemble(
         estimator,
@@ -93,20 +99,21 @@ def train(estimator: Any, table: Table, plan: Plan) -> Training:
         has_names=table.has_names,
         missing=plan.missing,
     )
+    training = Training(model, [], None, *examples)
     report = None
     if unseen is not None:
-        judge = judge_for(model)
-        judge.add(X[unseen], block.take(unseen), targets)
-        report = judge.report()
+        quality = quality_of(training.scorer)
+        quality.add(X[unseen], block.take(unseen), targets)
+        report = quality.report()
     left_out = [(table.names[at], reason) for at, reason in skipped.items()]
     left_out = [item for item in left_out if item != ("", "it is empty")]
-    return Training(model, left_out, report, *examples)
+    return replace(training, skipped=left_out, holdout=report)
 
 
 def _columns(
     estimator: Any, block: Block, positions: list[int], categorical: list[int], plan: Plan
 ) -> list[Column]:
-    if is_hamming(estimator):
+    if registry.of(estimator).reads == "patterns":
         if estimator.encoding == "packed":
             return inference.packed_columns(block, positions)
         if len(positions) == 1 and cells.is_text(block[positions[0]]):
@@ -132,13 +139,13 @@ def _values(recipe: Recipe, block: Block, positions: list[int]) -> list[pl.Serie
         ) from None
 
 
-def _targets(estimator: Any, block: Block, targets: list[int]) -> Array | None:
+def _targets(kind: registry.Kind, block: Block, targets: list[int]) -> Array | None:
     if not targets:
         return None
-    if is_regressor(estimator):
+    if kind.target == "values":
         y = real_targets(block, targets)
         return y[:, 0] if len(targets) == 1 else y
-    if not is_hamming(estimator):
+    if kind.reads != "patterns":
         labels.refuse_measurements(block, targets[0])
     return labels.training_labels(block, targets[0])
 

@@ -8,75 +8,55 @@ import numpy as np
 from onnx import ModelProto, helper
 
 from classicnets._core import __version__
-from classicnets.core.state import State
-from classicnets.jobs import TableModel
-from classicnets.networks.hamming import HammingNetwork
-from classicnets.networks.mlp import MLPClassifier, MLPRegressor, Perceptron
-from classicnets.networks.radial import GRNNRegressor, PNNClassifier
-from classicnets.networks.som import SOM, SOMClassifier, SOMRegressor
-from classicnets.onnx_export import layered, maps, radial
-from classicnets.onnx_export.graph import Graph, Output, described
+from classicnets.core import registry
+from classicnets.core.model import Model
+from classicnets.jobs.model import TableModel
 from classicnets.tables import names
+from classicnets.toolkits.onnx import Graph, Output, described
 
-Builder: TypeAlias = Callable[[Graph, str, State], dict[str, Output]]
+Builder: TypeAlias = Callable[[Model, Graph, str], dict[str, Output]]
 
 OPSET = 17
 # The file format that came with that opset: the installed onnx's own may be too new for a runtime.
 _IR_VERSION = 8
-_BUILDERS: dict[type, Builder] = {
-    MLPClassifier: layered.classifier,
-    MLPRegressor: layered.regressor,
-    Perceptron: layered.perceptron,
-    PNNClassifier: radial.pnn,
-    GRNNRegressor: radial.grnn,
-    SOM: maps.som,
-    SOMClassifier: maps.classifier,
-    SOMRegressor: maps.regressor,
-}
 
 
-def exported(model: Any, dtype: Any) -> ModelProto:
-    table = model if isinstance(model, TableModel) else None
-    if table is not None:
-        table._require_fitted()
-        model = table.estimator_
-    build, state = _builder(model), model._state()
+def exported(given: Any, dtype: Any) -> ModelProto:
+    table = given if isinstance(given, TableModel) else None
+    estimator = given if table is None else table.estimator_
+    build, model = _builder(estimator), estimator.model_
     graph = Graph()
     rows = graph.cast("X", np.float64)
     if table is not None:
         rows = _table_rows(graph, rows, table)
-    source = described("X", _input_type(dtype, state), ["rows", model.n_features_in_])
+    outputs = build(model, graph, rows)
+    source = described("X", _input_type(dtype, model), ["rows", model.n_features])
     whole = helper.make_model(
-        graph.finished(type(model).__name__, source, build(graph, rows, state), "rows"),
+        graph.finished(type(estimator).__name__, source, outputs, "rows"),
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=_IR_VERSION,
         producer_name="classicnets",
         producer_version=__version__,
     )
-    helper.set_model_props(whole, _metadata(state, table))
+    helper.set_model_props(whole, _metadata(model, table))
     return whole
 
 
-def _builder(model: Any) -> Builder:
-    if isinstance(model, HammingNetwork):
-        raise ValueError(
-            "A Hamming network cannot be exported: it reads strings and packed bits, and ONNX has "
-            "no operator that counts bits. Use classicnets.save."
-        )
-    # A subclass may answer differently from its state, so the type must match exactly.
-    if type(model) not in _BUILDERS:
-        known = ", ".join(kind.__name__ for kind in _BUILDERS)
+def _builder(estimator: Any) -> Builder:
+    # A subclass may answer differently from its model, so the type must match exactly.
+    if (kind := registry.of_class(type(estimator))) is None:
         raise TypeError(
-            f"model must be one of classicnets' {known} or TableModel, "
-            f"not {type(model).__module__}.{type(model).__name__}."
+            "model must be one of classicnets' own estimators or a TableModel, "
+            f"not {type(estimator).__module__}.{type(estimator).__name__}."
         )
-    return _BUILDERS[type(model)]
+    if (build := kind.hook("onnx", "export")) is None:
+        raise ValueError(f"A {kind.class_name} has no ONNX graph. Use classicnets.save.")
+    return build
 
 
-def _input_type(dtype: Any, state: State) -> Any:
+def _input_type(dtype: Any, model: Model) -> Any:
     if dtype is None:
-        weights = state["coefs_"][0] if "coefs_" in state else state.get("weights_")
-        return (state["patterns_"] if weights is None else weights).dtype
+        return model.dtype
     if dtype not in (np.float32, np.float64, float, "float32", "float64"):
         raise ValueError(f"dtype must be float32, float64 or None, not {dtype!r}.")
     return np.dtype(dtype)
@@ -96,12 +76,12 @@ def _table_rows(graph: Graph, rows: str, table: TableModel) -> str:
     return graph("Where", graph("IsNaN", rows), fills, rows)
 
 
-def _metadata(state: State, table: TableModel | None) -> dict[str, str]:
+def _metadata(model: Model, table: TableModel | None) -> dict[str, str]:
     """JSON lists that name the input's columns and the outputs'."""
-    columns = state.get("feature_names_in_", state.get("_column_labels"))
+    columns = model.column_labels if model.feature_names is None else model.feature_names
     lists = {
         "columns": columns if table is None else table.feature_names_in_,
-        "classes": state.get("classes_"),
+        "classes": model.labels,
         "targets": None if table is None else table.targets_ or None,
     }
     return {

@@ -4,11 +4,14 @@ from classicnets.core import extras
 
 extras.require("matplotlib", "plot", "Plotting")
 
-from classicnets.plot.curves import loss_curve, maxnet_trace, spread_curve  # noqa: E402
-from classicnets.plot.glyphs import answers  # noqa: E402
-from classicnets.plot.maps import component_planes, hits, label_map, u_matrix  # noqa: E402
-from classicnets.plot.overview import summary  # noqa: E402
-from classicnets.plot.plane import decision_regions, lattice  # noqa: E402
+from classicnets.networks.hamming.plots.glyphs import answers
+from classicnets.networks.hamming.plots.trace import maxnet_trace
+from classicnets.networks.radial.plots import spread_curve
+from classicnets.networks.som.plots.maps import component_planes, hits, label_map, u_matrix
+from classicnets.networks.som.plots.plane import lattice
+from classicnets.plot.overview import summary
+from classicnets.toolkits.drawing.curves import loss_curve
+from classicnets.toolkits.drawing.regions import decision_regions
 
 __all__ = [
     "answers",

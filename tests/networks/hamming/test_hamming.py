@@ -190,18 +190,18 @@ def test_parameters_set_after_fitting_are_checked_and_used():
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("width_", 9),
-        ("encoding_", "symbols"),
-        ("pattern_classes_", np.arange(1, 11)),
-        ("_codes", np.zeros((10, 2), np.uint8)),
-        ("_given_flat", True),
-        ("_seed", -1),
+        ("width", 9),
+        ("encoding", "symbols"),
+        ("pattern_classes", np.arange(1, 11)),
+        ("codes", np.zeros((10, 2), np.uint8)),
+        ("given_flat", True),
+        ("seed", -1),
     ],
 )
 def test_an_inconsistent_state_is_refused(name, value):
     network = HammingNetwork().fit(DIGITS, range(10))
     with pytest.raises(ValueError):
-        setattr(network, name, value)
+        network.model_ = network.model_.replace(**{name: value})
     assert network.predict(DIGITS).tolist() == list(range(10))
 
 

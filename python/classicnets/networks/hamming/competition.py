@@ -1,21 +1,17 @@
-"""MaxNet on its own, and its settings as the core takes them."""
+"""MaxNet on its own."""
 
-from numbers import Integral, Real
-from typing import Any, TypeAlias
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions, validate_params
 
 from classicnets import _core
-from classicnets.core import validation
-from classicnets.core.estimator import Network
+from classicnets.core import parameters, validation
+from classicnets.core.parameters import Interval, StrOptions, validate_params
+from classicnets.networks.hamming.lists import MAX_ROUNDS, layer
 
-# A fixed weight, a seed for random ones, and the limit on rounds.
-Layer: TypeAlias = tuple[float | None, int | None, int]
-
-MAX_ROUNDS = 1_000_000
-INHIBITIONS = [Interval(Real, 0, None, closed="neither"), StrOptions({"adaptive", "random"})]
+INHIBITIONS = [*parameters.POSITIVE, StrOptions({"adaptive", "random"})]
 
 
 def draw_seed(inhibition: Any, random_state: Any) -> int | None:
@@ -25,18 +21,13 @@ def draw_seed(inhibition: Any, random_state: Any) -> int | None:
     return int(check_random_state(random_state).randint(2**53, dtype=np.int64))
 
 
-def layer(inhibition: float | str, seed: int | None, max_rounds: int = MAX_ROUNDS) -> Layer:
-    weight = None if isinstance(inhibition, str) else float(inhibition)
-    return weight, seed if inhibition == "random" else None, int(max_rounds)
-
-
 @validate_params(
     {
         "inhibition": INHIBITIONS,
         "max_rounds": [Interval(Integral, 0, 2**62, closed="both")],
         "return_trace": ["boolean"],
         "random_state": ["random_state"],
-        "n_jobs": Network._parameter_constraints["n_jobs"],
+        "n_jobs": parameters.JOBS,
     },
     prefer_skip_nested_validation=True,
 )

@@ -5,9 +5,9 @@ from numbers import Integral
 from typing import Any, NoReturn
 
 import numpy as np
-from scipy.sparse import issparse
 
 from classicnets.core import validation
+from classicnets.core.errors import BadRowError
 from classicnets.core.state import Array
 
 ENCODINGS = ("bits", "packed", "hex", "symbols")
@@ -95,7 +95,7 @@ def decode(patterns: Encoded, encoding: str) -> Array:
 
 def _cells(X: Any, *, exact: bool) -> Array:
     """`X` as an array, without letting NumPy turn numbers into text or round long integers."""
-    if issparse(X):
+    if validation.is_sparse(X):
         raise TypeError("X is sparse, but dense data is required. Use X.toarray().")
     if isinstance(X, str | bytes | Integral):
         raise TypeError(f"X must hold one row for each pattern: pass [{X!r}] for a single one.")
@@ -118,9 +118,8 @@ def _converted(X: Any, exact: bool) -> Array:
     except ValueError:
         lengths = [np.size(np.asarray(row, object)) for row in X]
         row = next((row for row, length in enumerate(lengths) if length != lengths[0]), 0)
-        raise ValueError(
-            f"X has {lengths[row]} values at row {row}, but {lengths[0]} at row 0."
-        ) from None
+        objection = f", but {lengths[0]} at row 0."
+        raise BadRowError("X", f"{lengths[row]} values", row, None, objection) from None
     if cells.dtype.kind in "SU" or (exact and cells.dtype.kind == "f"):
         if hasattr(X, "iloc"):
             return X.astype(object).to_numpy()
@@ -129,12 +128,11 @@ def _converted(X: Any, exact: bool) -> Array:
 
 
 def _refuse(cells: Array, wrong: Array, reason: str) -> NoReturn:
-    place = np.unravel_index(np.argmax(wrong), wrong.shape)
-    where = f"row {place[0]}" + (f", column {place[1]}" if len(place) > 1 else "")
-    value = cells[place]
+    row, *column = np.unravel_index(np.argmax(wrong), wrong.shape)
+    value = cells[row, *column]
     value = value.item() if isinstance(value, np.generic) else value
     shown = "NaN" if isinstance(value, float) and value != value else repr(value)
-    raise ValueError(f"X has {shown} at {where}, but {reason}.")
+    raise BadRowError("X", shown, int(row), int(column[0]) if column else None, f", but {reason}.")
 
 
 def _each(test: Any, cells: Array) -> Array:
@@ -241,11 +239,11 @@ def _characters(texts: Array, length: int | None) -> Array:
         lengths = np.fromiter(map(len, texts), np.intp, len(texts))
     expected = length or int(lengths[0])
     if expected == 0:
-        raise ValueError("X has an empty string at row 0.")
+        raise BadRowError("X", "an empty string", 0, None, ".")
     if (lengths != expected).any():
-        row = np.argmax(lengths != expected)
-        model = "the patterns have" if length else "row 0 has"
-        raise ValueError(f"X has {lengths[row]} characters at row {row}, but {model} {expected}.")
+        row = int(np.argmax(lengths != expected))
+        objection = f", but {'the patterns have' if length else 'the first has'} {expected}."
+        raise BadRowError("X", f"{lengths[row]} characters", row, None, objection)
     texts = np.require(texts, f"{kind}{expected}", ["C", "A"])
     return texts.view(np.uint8 if kind == "S" else np.uint32).reshape(-1, expected)
 
@@ -253,10 +251,8 @@ def _characters(texts: Array, length: int | None) -> Array:
 def _require_characters(characters: Array, wrong: Array, expected: str) -> None:
     if wrong.any():
         row, position = np.unravel_index(np.argmax(wrong), wrong.shape)
-        raise ValueError(
-            f"X has {chr(characters[row, position])!r} at row {row}, position {position}, "
-            f"which is not {expected}."
-        )
+        objection = f", position {position}, which is not {expected}."
+        raise BadRowError("X", repr(chr(characters[row, position])), int(row), None, objection)
 
 
 def _joined(characters: Array, form: Form) -> Array:

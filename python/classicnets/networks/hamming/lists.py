@@ -5,23 +5,24 @@ index. Each function needs lists of the length it names, or of all the patterns 
 """
 
 from collections.abc import Sequence
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from classicnets import _core
-from classicnets.core.estimator import Call
+from classicnets.core.calls import DEFAULT, Call
 from classicnets.core.state import Array
 
 Lists: TypeAlias = tuple[Array, Array]
+# MaxNet's fixed weight, a seed for random ones, and the limit on rounds.
+Layer: TypeAlias = tuple[float | None, int | None, int]
 
 NO_ANSWER = -1
+MAX_ROUNDS = 1_000_000
 
 
-def merge(
-    shards: Sequence[Lists], offsets: Sequence[int], k: int, call: Call = (None, None)
-) -> Lists:
+def merge(shards: Sequence[Lists], offsets: Sequence[int], k: int, call: Call = DEFAULT) -> Lists:
     """The `k` nearest over several shards, each of whose patterns are numbered from its offset."""
     parts = [(_plain(lists), int(offset)) for lists, offset in zip(shards, offsets, strict=True)]
     return _core.merge_nearest([part for part in parts if part[0][1].shape[1]], k, call)
@@ -33,7 +34,7 @@ def winners(nearest: Lists) -> Array:
 
 
 def answers(
-    nearest: Lists, width: int, epsilon: float, max_answers: int, call: Call = (None, None)
+    nearest: Lists, width: int, epsilon: float, max_answers: int, call: Call = DEFAULT
 ) -> Lists:
     """Each competition's winner, or −1 in both arrays for a skip. Needs lists of `max_answers`."""
     return _core.hamming_answers(_plain(nearest), width, float(epsilon), max_answers, call)
@@ -51,6 +52,18 @@ def matches(nearest: Lists, max_distance: float | None, min_margin: float) -> Ar
     if distances.shape[1] > 1:
         accepted &= distances[:, 1] - distances[:, 0] >= min_margin
     return np.where(accepted, indices[:, 0], NO_ANSWER)
+
+
+def layer(inhibition: float | str, seed: int | None, max_rounds: int = MAX_ROUNDS) -> Layer:
+    weight = None if isinstance(inhibition, str) else float(inhibition)
+    return weight, seed if inhibition == "random" else None, int(max_rounds)
+
+
+def require_count(k: Any, patterns: int) -> None:
+    if type(k) is not int and (isinstance(k, bool) or not isinstance(k, Integral)):
+        raise TypeError(f"k must be a whole number, not {k!r}.")
+    if not 1 <= int(k) <= patterns:
+        raise ValueError(f"k must be from 1 to the {patterns} patterns, not {k}.")
 
 
 def require_distance(value: Any, name: str) -> None:

@@ -6,18 +6,19 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, compute_sample_weight
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 
-from classicnets import _core
-from classicnets.core import validation
-from classicnets.core.state import Array, Plain, Shaped, State
+from classicnets.core import targets, validation
+from classicnets.core.estimator import Fitted
+from classicnets.core.parameters import StrOptions
+from classicnets.core.state import Array, State
 from classicnets.networks.mlp import takeover
+from classicnets.networks.mlp.model import MLPClassifierModel, output_function
 from classicnets.networks.mlp.multilayer import MultilayerPerceptron, is_stochastic
 from classicnets.networks.mlp.solvers import Examples
 
 
-class MLPClassifier(ClassifierMixin, MultilayerPerceptron):
+class MLPClassifier(ClassifierMixin, MultilayerPerceptron[MLPClassifierModel]):
     """A multilayer perceptron for binary, multiclass and multilabel targets.
 
     It takes every parameter of scikit-learn's `MLPClassifier`, with the same meaning, and has
@@ -39,19 +40,12 @@ class MLPClassifier(ClassifierMixin, MultilayerPerceptron):
         Threads. None means `RAYON_NUM_THREADS`, else `OMP_NUM_THREADS`, else every core.
     """
 
-    _fields = {
-        **MultilayerPerceptron._fields,
-        "classes_": Shaped(axes=("classes",), dtypes=()),
-        "_multilabel": Plain(types=(bool,)),
-    }
     _parameter_constraints = {
-        **MultilayerPerceptron._parameter_constraints,
         "class_weight": [None, StrOptions({"balanced"}), dict],
     }
     loss = "log_loss"
 
-    classes_: Array
-    _multilabel: bool
+    classes_ = Fitted[Array]()
 
     def __init__(
         self,
@@ -104,10 +98,11 @@ class MLPClassifier(ClassifierMixin, MultilayerPerceptron):
         Train on with `partial_fit`, or with `fit` under `warm_start=True`.
         """
         outputs = np.size(intercepts[-1]) if len(intercepts) else 1
-        classes = np.arange(max(outputs, 2)) if classes is None else np.asarray(classes)
-        if len(validation.labels(classes, None, "classes")[0]) != len(classes):
+        given = np.arange(max(outputs, 2)) if classes is None else classes
+        distinct, codes = targets.labels(given, None, "classes")
+        if len(distinct) != len(codes):
             raise ValueError("classes must be distinct.")
-        described = {"classes_": classes, "_multilabel": multilabel}
+        described = {"classes": distinct[codes], "multilabel": multilabel}
         return cls._with_weights(coefs, intercepts, described, parameters)
 
     @classmethod
@@ -117,7 +112,7 @@ class MLPClassifier(ClassifierMixin, MultilayerPerceptron):
 
         source, state = fitted_model, takeover.state_of(fitted_model, neural_network.MLPClassifier)
         multilabel = source.out_activation_ == "logistic" and source.n_outputs_ > 1
-        state |= {"classes_": source.classes_, "_multilabel": multilabel}
+        state |= {"classes": source.classes_, "multilabel": multilabel}
         return cls._with_weights(source.coefs_, source.intercepts_, state, source.get_params())
 
     @available_if(is_stochastic)
@@ -128,58 +123,42 @@ class MLPClassifier(ClassifierMixin, MultilayerPerceptron):
                 'class_weight="balanced" needs all the rows at once. Give partial_fit a dict, '
                 "for instance from sklearn.utils.compute_class_weight."
             )
-        self._check_declared(classes)
-        return self._one_epoch(X, y, sample_weight, classes)
+        with self._training(continuing=True) as earlier:
+            self._check_declared(classes, earlier.classes if earlier else None)
+            return self._one_epoch(X, y, sample_weight, classes, earlier)
 
     def predict(self, X: Any) -> Array:
         """The most probable class or, for multilabel targets, a 0 or 1 for each label."""
-        self._require_fitted()
-        if self._multilabel:
-            return self._ask("decisions", X, len(self.classes_))
-        return self._ask("decisions", X, 1, labels=self.classes_)
+        return self._score(self.model_.predict, X)
 
     def predict_proba(self, X: Any) -> Array:
         """Probabilities, rows by classes, in the precision of the weights."""
-        return self._ask("probabilities", X)
+        return self._score(self.model_.predict_proba, X)
 
     def predict_log_proba(self, X: Any) -> Array:
         """Log-probabilities, finite even where a probability rounds to zero."""
-        return self._ask("log_probabilities", X)
-
-    def _pack(self, state: State) -> _core.Mlp:
-        engine = super()._pack(state)
-        classes, outputs = len(state["classes_"]), len(state["intercepts_"][-1])
-        is_pair = (classes, outputs) == (2, 1) and not state["_multilabel"]
-        if classes != outputs and not is_pair:
-            raise ValueError(f"{classes} classes do not match {outputs} outputs")
-        if any(state[name] != value for name, value in self._head(state).items()):
-            raise ValueError(
-                f"out_activation_ cannot be {state['out_activation_']!r} for these classes"
-            )
-        return engine
+        return self._score(self.model_.predict_log_proba, X)
 
     def _head(self, state: State) -> State:
-        is_pair = len(state["classes_"]) > len(state["intercepts_"][-1])
-        function = "logistic" if is_pair or state["_multilabel"] else "softmax"
-        return {"out_activation_": function, "_loss": "log_loss"}
+        classes, outputs = len(state["classes"]), len(state["intercepts"][-1])
+        function = output_function(classes, outputs, multilabel=state["multilabel"])
+        return {"out_activation": function, "loss": "log_loss"}
 
     def _first_targets(self, y: Any, rows: int, classes: Any) -> tuple[State, int]:
         if width := _label_columns(y):
-            return {"classes_": np.arange(width), "_multilabel": True}, width
+            return {"classes": np.arange(width), "multilabel": True}, width
         found = (
-            validation.labels(y, rows)
-            if classes is None
-            else validation.labels(classes, None, "classes")
+            targets.labels(y, rows) if classes is None else targets.labels(classes, None, "classes")
         )
         count = len(found[0])
-        return {"classes_": found[0], "_multilabel": False}, 1 if count == 2 else count
+        return {"classes": found[0], "multilabel": False}, 1 if count == 2 else count
 
     def _examples(self, state: State, rows: Any, y: Any, weights: Array, name: str) -> Examples:
-        classes = state["classes_"]
-        if _label_columns(y) != (len(classes) if state["_multilabel"] else 0):
+        classes = state["classes"]
+        if _label_columns(y) != (len(classes) if state["multilabel"] else 0):
             raise ValueError(f"{name} does not have the shape of the targets that the network has.")
-        if state["_multilabel"]:
-            marks = validation.targets(y.toarray() if issparse(y) else y, rows.shape[0], name)[0]
+        if state["multilabel"]:
+            marks = targets.values(y.toarray() if issparse(y) else y, rows.shape[0], name)[0]
             if not np.isin(marks, (0, 1)).all():
                 raise ValueError(
                     f"Unknown label type: {name} has several columns, so it must hold 0 and 1."
@@ -188,8 +167,7 @@ class MLPClassifier(ClassifierMixin, MultilayerPerceptron):
                 raise ValueError('For multilabel targets, class_weight must be None or "balanced".')
             factors = compute_sample_weight("balanced", marks) if self.class_weight else 1
             return Examples(rows, marks, weights * factors)
-        present, codes = validation.labels(y, rows.shape[0], name)
-        codes = validation.places(classes, present, name)[codes]
+        codes = targets.codes_in(classes, y, rows.shape[0], name)
         return Examples(rows, codes, weights * self._class_factors(classes, codes, weights)[codes])
 
     def _class_factors(self, classes: Array, codes: Array, weights: Array) -> Array:
@@ -203,7 +181,7 @@ class MLPClassifier(ClassifierMixin, MultilayerPerceptron):
             given = self.class_weight
             # A fold may lack a class, but a key beside an unnamed class is likely a slip.
             if not given.keys() >= set(classes.tolist()):
-                validation.places(classes, np.array(list(given), object), "class_weight")
+                targets.codes_of(classes, np.array(list(given), object), "class_weight")
             factors = validation.non_negative(
                 [given.get(c, 1) for c in classes.tolist()], "class_weight"
             )
@@ -217,5 +195,5 @@ class MLPClassifier(ClassifierMixin, MultilayerPerceptron):
 
 def _label_columns(y: Any) -> int:
     """The number of labels of a multilabel target, and 0 for any other."""
-    shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
+    shape = y.shape if hasattr(y, "shape") else targets.label_array(y).shape
     return shape[1] if len(shape) == 2 and shape[1] > 1 else 0

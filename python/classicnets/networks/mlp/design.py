@@ -24,36 +24,39 @@ class Design(NamedTuple):
 
     @classmethod
     def of(cls, state: State) -> "Design":
-        coefs, intercepts = state["coefs_"], state["intercepts_"]
-        sizes = [state["n_features_in_"], *map(len, intercepts)]
+        coefs, intercepts = state["coefs"], state["intercepts"]
+        sizes = [state["n_features"], *map(len, intercepts)]
         if not coefs or [coef.shape for coef in coefs] != list(pairwise(sizes)):
             raise ValueError(
                 f"coefs_ of shapes {[coef.shape for coef in coefs]} do not join {sizes[0]} "
                 f"features to intercepts_ of lengths {sizes[1:]}"
             )
-        if not 0 < state["_steepness"] < np.inf:
+        if not 0 < state["steepness"] < np.inf:
             raise ValueError("steepness must be positive and finite")
-        offset, scale = state["feature_offset_"], state["feature_scale_"]
+        offset, scale = state["feature_offset"], state["feature_scale"]
         is_scaled = offset.any() or (scale != 1).any()
+        targets = state.get("target_offset"), state.get("target_scale")
+        if (targets[0] is None) != (targets[1] is None):
+            raise ValueError("target_offset_ and target_scale_ need each other")
         return cls(
             sizes,
-            state["_activation"],
-            state["out_activation_"],
-            state["_loss"],
-            state["_steepness"],
+            state["activation"],
+            state["out_activation"],
+            state["loss"],
+            state["steepness"],
             (offset, scaling.gain(scale)) if is_scaled else None,
-            (state["target_offset_"], state["target_scale_"]) if "target_scale_" in state else None,
+            None if targets[0] is None else (state["target_offset"], state["target_scale"]),
         )
 
     def core(self, weights: Array) -> _core.Mlp:
         return _core.Mlp(self, weights[None])
 
     def layers(self, weights: Array) -> State:
-        """`coefs_` and `intercepts_`, as views of the flat weights."""
+        """`coefs` and `intercepts`, as views of the flat weights."""
         shapes = [(inputs + 1, outputs) for inputs, outputs in pairwise(self.sizes)]
         pieces = np.split(weights, np.cumsum([rows * columns for rows, columns in shapes[:-1]]))
         matrices = [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)]
-        return {"coefs_": [m[:-1] for m in matrices], "intercepts_": [m[-1] for m in matrices]}
+        return {"coefs": [m[:-1] for m in matrices], "intercepts": [m[-1] for m in matrices]}
 
     def decaying(self) -> Array:
         """1 for each flat weight that the L2 term counts, and 0 for each bias."""

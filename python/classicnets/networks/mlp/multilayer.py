@@ -9,26 +9,32 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 
-from classicnets.core import memory, validation
+from classicnets.core import memory, targets, validation
+from classicnets.core.estimator import training_rows
+from classicnets.core.parameters import (
+    COUNT,
+    FRACTION,
+    NOT_NEGATIVE,
+    POSITIVE,
+    Interval,
+    StrOptions,
+)
 from classicnets.core.state import Array, State
-from classicnets.networks.mlp.layered import COUNT, NOT_NEGATIVE, POSITIVE, LayeredNetwork
+from classicnets.networks.mlp.layered import LayeredNetwork, M
 from classicnets.networks.mlp.solvers import MOST_LM_WEIGHTS, Examples, Settings
 
 ACTIVATIONS = [StrOptions({"identity", "logistic", "tanh", "relu"})]
-_FRACTION = [Interval(Real, 0, 1, closed="left")]
 
 
-def is_stochastic(model: "MultilayerPerceptron") -> bool:
+def is_stochastic(model: "MultilayerPerceptron[Any]") -> bool:
     if model.solver not in ("sgd", "adam"):
         raise AttributeError(f"partial_fit needs solver 'sgd' or 'adam', not {model.solver!r}.")
     return True
 
 
-class MultilayerPerceptron(LayeredNetwork):
+class MultilayerPerceptron(LayeredNetwork[M]):
     _parameter_constraints = {
-        **LayeredNetwork._parameter_constraints,
         "hidden_layer_sizes": ["array-like", Interval(Integral, 1, None, closed="left")],
         "activation": ACTIVATIONS,
         "solver": [StrOptions({"adam", "sgd", "lbfgs", "lm"})],
@@ -41,12 +47,12 @@ class MultilayerPerceptron(LayeredNetwork):
         "momentum": [Interval(Real, 0, 1, closed="both")],
         "nesterovs_momentum": ["boolean"],
         "early_stopping": ["boolean"],
-        "validation_fraction": _FRACTION,
-        "beta_1": _FRACTION,
-        "beta_2": _FRACTION,
+        "validation_fraction": FRACTION,
+        "beta_1": FRACTION,
+        "beta_2": FRACTION,
         "epsilon": POSITIVE,
         "max_fun": COUNT,
-        "dropout": _FRACTION,
+        "dropout": FRACTION,
         "init": [StrOptions({"glorot", "uniform"})],
     }
 
@@ -63,7 +69,7 @@ class MultilayerPerceptron(LayeredNetwork):
         raise NotImplementedError
 
     def _head(self, state: State) -> State:
-        """`out_activation_` and `_loss`."""
+        """`out_activation` and `loss`."""
         raise NotImplementedError
 
     def _target_scaling(self, examples: Examples) -> State:
@@ -72,33 +78,33 @@ class MultilayerPerceptron(LayeredNetwork):
     @property
     def n_layers_(self) -> int:
         """The number of layers, the input included."""
-        return len(self._state()["coefs_"]) + 1
+        return len(self.model_.coefs) + 1
 
     @property
     def loss_(self) -> float | None:
         """The last epoch's training loss."""
-        return float(losses[-1]) if len(losses := self._state()["_losses"]) else None
+        return float(losses[-1]) if len(losses := self.model_.loss_curve) else None
 
     @property
     def best_loss_(self) -> float | None:
         """The lowest training loss; None under early stopping, as in scikit-learn."""
-        losses = self._state()["_losses"]
+        losses = self.model_.loss_curve
         return float(losses.min()) if len(losses) and not self.early_stopping else None
 
     @property
     def validation_loss_curve_(self) -> list[float] | None:
         """The validation loss of each epoch, if there were validation rows."""
-        return None if (curves := self._state()["_validation"]) is None else curves[:, 0].tolist()
+        return None if (curves := self.model_.validation_curves) is None else curves[:, 0].tolist()
 
     @property
     def validation_scores_(self) -> list[float] | None:
         """The validation accuracy or R² of each epoch, if there were validation rows."""
-        return None if (curves := self._state()["_validation"]) is None else curves[:, 1].tolist()
+        return None if (curves := self.model_.validation_curves) is None else curves[:, 1].tolist()
 
     @property
     def best_validation_score_(self) -> float | None:
         """The validation score of the epoch with the lowest validation loss."""
-        curves = self._state()["_validation"]
+        curves = self.model_.validation_curves
         return None if curves is None else float(curves[curves[:, 0].argmin(), 1])
 
     def fit(
@@ -116,19 +122,18 @@ class MultilayerPerceptron(LayeredNetwork):
         With `X_val` and `y_val`, their loss is recorded at every epoch, and `early_stopping`
         watches it instead of setting `validation_fraction` of X aside.
         """
-        continuing = self.warm_start and self.__sklearn_is_fitted__()
-        state, examples, random = self._prepare(X, y, sample_weight, None, continuing=continuing)
-        held_out = None
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together.")
-        if X_val is not None:
-            held_out = self._given_validation(state, X, X_val, y_val, sample_weight_val)
-        elif self.early_stopping:
-            examples, held_out = self._split(examples, random)
-        settings = self._settings(examples, random)
-        if not self._train(
-            state | {"_validation": None}, settings, examples, held_out, resuming=False
-        ):
+        with self._training(continuing=self.warm_start) as earlier:
+            state, examples, random = self._prepare(X, y, sample_weight, None, earlier)
+            held_out = None
+            if X_val is not None:
+                held_out = self._given_validation(state, X, X_val, y_val, sample_weight_val)
+            elif self.early_stopping:
+                examples, held_out = self._split(examples, random)
+            settings, state = self._settings(examples, random), state | {"validation_curves": None}
+            has_converged = self._train(state, settings, examples, held_out, resuming=False)
+        if not has_converged:
             warnings.warn(
                 f"Maximum iterations ({self.max_iter}) reached and the optimization hasn't "
                 "converged yet.",
@@ -139,46 +144,45 @@ class MultilayerPerceptron(LayeredNetwork):
 
     def hidden_activations(self, X: Any) -> list[Array]:
         """Each hidden layer's outputs, rows by neurons."""
-        rows, layers = self._rows(X, sparse=True), range(self.n_layers_ - 2)
-        return [self._scored(self._engine.hidden, rows, layer) for layer in layers]
+        return self._score(self.model_.hidden_activations, X)
 
-    def _one_epoch(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
-        continuing = self.__sklearn_is_fitted__()
-        state, examples, random = self._prepare(X, y, sample_weight, classes, continuing=continuing)
+    def _one_epoch(
+        self, X: Any, y: Any, sample_weight: Any, classes: Any, earlier: M | None
+    ) -> Self:
+        state, examples, random = self._prepare(X, y, sample_weight, classes, earlier)
         settings = self._settings(examples, random)._replace(epochs=1, early_stopping=False)
         self._train(state, settings, examples, resuming=True)
         return self
 
     def _prepare(
-        self, X: Any, y: Any, sample_weight: Any, classes: Any, *, continuing: bool
+        self, X: Any, y: Any, sample_weight: Any, classes: Any, earlier: M | None
     ) -> tuple[State, Examples, np.random.RandomState]:
-        self._validate_params()
-        validation.require_target(y, self)
-        rows, state = self._training_rows(X, continuing=continuing, sparse=True)
+        targets.require(y, self)
+        rows, state = training_rows(self, X, earlier)
         weights = validation.sample_weights(sample_weight, rows.shape[0])
         hidden, random = self._hidden_sizes(), check_random_state(self.random_state)
-        if continuing:
-            if hidden != (known := [len(bias) for bias in self.intercepts_[:-1]]):
+        if earlier:
+            state, outputs = earlier.state(), earlier.n_outputs
+            if hidden != (known := [len(bias) for bias in earlier.intercepts[:-1]]):
                 raise ValueError(
                     f"hidden_layer_sizes is {hidden}, but the fitted network has {known}."
                 )
-            outputs = self.n_outputs_
         else:
             described, outputs = self._first_targets(y, rows.shape[0], classes)
             state |= described
         sizes = [rows.shape[1], *hidden, outputs]
         self._check_solver(sum((inputs + 1) * width for inputs, width in pairwise(sizes)))
-        if not continuing:
+        if not earlier:
             coefs, intercepts = self._initial_weights(sizes, rows.dtype, random)
             state |= self._untrained(coefs, intercepts, self._columns(rows, weights))
         state |= self._functions(state)
         examples = self._examples(state, rows, y, weights, "y")
-        return state | ({} if continuing else self._target_scaling(examples)), examples, random
+        return state | ({} if earlier else self._target_scaling(examples)), examples, random
 
     def _functions(self, state: State) -> State:
         return {
-            "_activation": self.activation,
-            "_steepness": float(self.steepness),
+            "activation": self.activation,
+            "steepness": float(self.steepness),
             **self._head(state),
         }
 
@@ -225,7 +229,7 @@ class MultilayerPerceptron(LayeredNetwork):
         rows = validation.matrix(X_val, "X_val", sparse=True)
         validation.require_finite(rows, "X_val")
         names = [validation.column_labels(table) for table in (X, X_val)]
-        if rows.shape[1] != state["n_features_in_"] or (None not in names and names[0] != names[1]):
+        if rows.shape[1] != state["n_features"] or (None not in names and names[0] != names[1]):
             raise ValueError("X_val must have the columns of X, in the same order.")
         weights = validation.sample_weights(weights, rows.shape[0], "sample_weight_val")
         return self._examples(state, rows, y_val, weights, "y_val")
@@ -280,7 +284,7 @@ class MultilayerPerceptron(LayeredNetwork):
         dtype = np.result_type(*coefs)
         hidden = tuple(coef.shape[1] for coef in coefs[:-1])
         model = cls(**{"hidden_layer_sizes": hidden, **parameters})
-        model._validate_params()
+        model.check_parameters()
         if model.scale is not None:
             raise ValueError("scale must be None: the weights are taken to apply to X as it is.")
         if tuple(model._hidden_sizes()) != hidden:
@@ -289,9 +293,7 @@ class MultilayerPerceptron(LayeredNetwork):
             )
         layers = [[np.asarray(part, dtype) for part in parts] for parts in (coefs, intercepts)]
         state = (
-            model._untrained(layers[0], layers[1], None)
-            | {"n_features_in_": len(coefs[0])}
-            | described
+            model._untrained(layers[0], layers[1], None) | {"n_features": len(coefs[0])} | described
         )
-        model._adopt(state | model._functions(state))
+        model._keep_model(state | model._functions(state))
         return model

@@ -7,16 +7,17 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import StrOptions
 
-from classicnets import _core
-from classicnets.core import validation
-from classicnets.core.state import Array, Shaped, State
-from classicnets.networks.mlp.layered import POSITIVE, LayeredNetwork
+from classicnets.core import targets, validation
+from classicnets.core.estimator import Fitted, training_rows
+from classicnets.core.parameters import POSITIVE, StrOptions
+from classicnets.core.state import Array
+from classicnets.networks.mlp.layered import LayeredNetwork
+from classicnets.networks.mlp.model import PerceptronModel, neurons_for
 from classicnets.networks.mlp.solvers import Examples, Settings
 
 
-class Perceptron(ClassifierMixin, LayeredNetwork):
+class Perceptron(ClassifierMixin, LayeredNetwork[PerceptronModel]):
     """A single layer, `y = f(w·x + b)`, trained one row at a time from zero weights.
 
     Two classes share one neuron; more get a neuron each, and the largest sum wins. `fit` warns
@@ -45,14 +46,12 @@ class Perceptron(ClassifierMixin, LayeredNetwork):
         Show a progress bar.
     """
 
-    _fields = {**LayeredNetwork._fields, "classes_": Shaped(axes=("classes",), dtypes=())}
     _parameter_constraints = {
-        **LayeredNetwork._parameter_constraints,
         "activation": [StrOptions({"sign", "logistic", "tanh"})],
         "learning_rate": POSITIVE,
     }
 
-    classes_: Array
+    classes_ = Fitted[Array]()
 
     def __init__(
         self,
@@ -84,20 +83,22 @@ class Perceptron(ClassifierMixin, LayeredNetwork):
     @property
     def coef_(self) -> Array:
         """The weights, neurons by features."""
-        return self._state()["coefs_"][0].T
+        return self.model_.coefs[0].T
 
     @property
     def intercept_(self) -> Array:
         """Each neuron's bias."""
-        return self._state()["intercepts_"][0]
+        return self.model_.intercepts[0]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train from zero weights."""
-        rows, codes, weights = self._learn(X, y, None, sample_weight, is_partial=False)
-        answers = self._engine.decisions(validation.core_rows(rows), 1, self._quietly)[:, 0]
+        with self._training(continuing=False):
+            rows, codes, weights = self._learn(X, y, None, sample_weight, None, self.max_iter)
+            model = self.model_
+        answers = model.engine().decisions(validation.core_rows(rows), 1, self._quietly)[:, 0]
         if wrong := np.count_nonzero((answers != codes) & (weights > 0)):
             warnings.warn(
-                f"The perceptron did not converge: after {self.n_iter_} epochs, {wrong} of "
+                f"The perceptron did not converge: after {model.n_iter} epochs, {wrong} of "
                 f"{len(codes)} training rows are misclassified. The classes may not be linearly "
                 "separable.",
                 ConvergenceWarning,
@@ -107,52 +108,53 @@ class Perceptron(ClassifierMixin, LayeredNetwork):
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """One epoch over these rows. The first call needs `classes`: every label there will be."""
-        self._check_declared(classes)
-        self._learn(X, y, classes, sample_weight, is_partial=True)
+        with self._training(continuing=True) as earlier:
+            self._check_declared(classes, earlier.classes if earlier else None)
+            self._learn(X, y, classes, sample_weight, earlier, 1)
         return self
 
     def predict(self, X: Any) -> Array:
         """The class with the largest sum; of two classes, the second if the sum is above zero."""
-        self._require_fitted()
-        return self._ask("decisions", X, 1, labels=self.classes_)
+        return self._score(self.model_.predict, X)
 
     def decision_function(self, X: Any) -> Array:
         """Each neuron's sum `w·x + b`; a flat vector for two classes."""
-        return _flat_if_single(self._ask("sums", X))
+        return self._score(self.model_.decision_function, X)
 
     def outputs(self, X: Any) -> Array:
         """Each neuron's output `f(w·x + b)`; a flat vector for two classes."""
-        return _flat_if_single(self._ask("values", X))
-
-    def _pack(self, state: State) -> _core.Mlp:
-        if [len(bias) for bias in state["intercepts_"]] != [_neurons(state["classes_"])]:
-            raise ValueError("intercepts_ must be one layer that matches classes_")
-        return super()._pack(state)
+        return self._score(self.model_.outputs, X)
 
     def _learn(
-        self, X: Any, y: Any, classes: Any, sample_weight: Any, *, is_partial: bool
+        self,
+        X: Any,
+        y: Any,
+        classes: Any,
+        sample_weight: Any,
+        earlier: PerceptronModel | None,
+        epochs: int,
     ) -> Examples:
-        self._validate_params()
-        validation.require_target(y, self)
-        continuing = is_partial and self.__sklearn_is_fitted__()
-        rows, state = self._training_rows(X, continuing=continuing, sparse=True)
+        targets.require(y, self)
+        rows, state = training_rows(self, X, earlier)
         weights = validation.sample_weights(sample_weight, rows.shape[0])
-        present, codes = validation.labels(y, rows.shape[0])
-        if not continuing:
-            classes = present if classes is None else validation.labels(classes, None, "classes")[0]
-            zeros = np.zeros((rows.shape[1], _neurons(classes)), rows.dtype)
+        present, codes = targets.labels(y, rows.shape[0])
+        if earlier:
+            state = earlier.state()
+        else:
+            classes = present if classes is None else targets.labels(classes, None, "classes")[0]
+            zeros = np.zeros((rows.shape[1], neurons_for(classes)), rows.dtype)
             state |= self._untrained([zeros], [zeros[0]], self._columns(rows, weights))
-            state["classes_"] = classes
+            state["classes"] = classes
         state |= {
-            "_activation": "identity",
-            "out_activation_": self.activation,
-            "_loss": "squared_error",
-            "_steepness": float(self.steepness),
+            "activation": "identity",
+            "out_activation": self.activation,
+            "loss": "squared_error",
+            "steepness": float(self.steepness),
         }
         settings = Settings(
             solver="sgd",
             rate=self.learning_rate,
-            epochs=1 if is_partial else self.max_iter,
+            epochs=epochs,
             tolerance=self.tol,
             # The perceptron rule's mistakes do not fall steadily on the way to none.
             patience=np.inf if self.activation == "sign" else self.n_iter_no_change,
@@ -160,14 +162,6 @@ class Perceptron(ClassifierMixin, LayeredNetwork):
             seed=check_random_state(self.random_state).randint(2**31),
             stop_when_perfect=True,
         )
-        examples = Examples(rows, validation.places(state["classes_"], present)[codes], weights)
+        examples = Examples(rows, targets.codes_of(state["classes"], present)[codes], weights)
         self._train(state, settings, examples, resuming=False)
         return examples
-
-
-def _neurons(classes: Array) -> int:
-    return len(classes) if len(classes) > 2 else 1
-
-
-def _flat_if_single(outputs: Array) -> Array:
-    return outputs.reshape(-1) if outputs.shape[1] == 1 else outputs

@@ -5,17 +5,19 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 
-from classicnets.core import scaling, validation
-from classicnets.core.state import Array, Shaped, State
+from classicnets.core import scaling, targets, validation
+from classicnets.core.estimator import Fitted
+from classicnets.core.parameters import StrOptions
+from classicnets.core.state import Array, State
 from classicnets.networks.mlp import takeover
+from classicnets.networks.mlp.model import MLPRegressorModel
 from classicnets.networks.mlp.multilayer import ACTIVATIONS, MultilayerPerceptron, is_stochastic
 from classicnets.networks.mlp.solvers import Examples
 
 
-class MLPRegressor(RegressorMixin, MultilayerPerceptron):
+class MLPRegressor(RegressorMixin, MultilayerPerceptron[MLPRegressorModel]):
     """A multilayer perceptron for one or several real targets.
 
     It takes every parameter of scikit-learn's `MLPRegressor`, with the same meaning, and has the
@@ -38,16 +40,13 @@ class MLPRegressor(RegressorMixin, MultilayerPerceptron):
         Threads. None means `RAYON_NUM_THREADS`, else `OMP_NUM_THREADS`, else every core.
     """
 
-    _fields = {
-        **MultilayerPerceptron._fields,
-        "target_offset_": Shaped(axes=("outputs",), absent=True),
-        "target_scale_": Shaped(axes=("outputs",), absent=True),
-    }
     _parameter_constraints = {
-        **MultilayerPerceptron._parameter_constraints,
         "loss": [StrOptions({"squared_error", "poisson"})],
         "output_activation": ACTIVATIONS,
     }
+
+    target_offset_ = Fitted[Array](absent=True)
+    target_scale_ = Fitted[Array](absent=True)
 
     def __init__(
         self,
@@ -104,28 +103,27 @@ class MLPRegressor(RegressorMixin, MultilayerPerceptron):
     @available_if(is_stochastic)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """One epoch over these rows."""
-        return self._one_epoch(X, y, sample_weight, None)
+        with self._training(continuing=True) as earlier:
+            return self._one_epoch(X, y, sample_weight, None, earlier)
 
     def predict(self, X: Any) -> Array:
         """The outputs in the targets' own units; a flat vector if there is one target."""
-        # Undoing a scaling needs float64, or an offset would swallow the digits.
-        outputs = self._ask("targets" if "target_scale_" in self.__dict__ else "values", X)
-        return outputs.reshape(-1) if outputs.shape[1] == 1 else outputs
+        return self._score(self.model_.predict, X)
 
     def _head(self, state: State) -> State:
         if self.loss == "poisson" and self.output_activation != "identity":
             raise ValueError("output_activation is for the squared error; loss='poisson' uses exp.")
         function = "exp" if self.loss == "poisson" else self.output_activation
-        return {"out_activation_": function, "_loss": self.loss}
+        return {"out_activation": function, "loss": self.loss}
 
     def _first_targets(self, y: Any, rows: int, classes: Any) -> tuple[State, int]:
-        return {}, validation.targets(y, rows)[0].shape[1]
+        return {}, targets.values(y, rows)[0].shape[1]
 
     def _examples(self, state: State, rows: Any, y: Any, weights: Array, name: str) -> Examples:
-        targets = validation.targets(y, rows.shape[0], name, len(state["intercepts_"][-1]))[0]
+        values = targets.values(y, rows.shape[0], name, len(state["intercepts"][-1]))[0]
         if self.loss == "poisson":
-            validation.non_negative(targets, f"{name}, under loss='poisson',")
-        return Examples(rows, targets, weights)
+            validation.non_negative(values.min(axis=1), f"{name}, under loss='poisson',")
+        return Examples(rows, values, weights)
 
     def _target_scaling(self, examples: Examples) -> State:
         if self.scale is None:
@@ -143,7 +141,7 @@ class MLPRegressor(RegressorMixin, MultilayerPerceptron):
             offset, scale = columns.scaling(
                 self.scale if self.output_activation == "identity" else "minmax"
             )
-        return {"target_offset_": offset, "target_scale_": scale}
+        return {"target_offset": offset, "target_scale": scale}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -9,7 +9,7 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve
 from scipy.optimize import OptimizeResult, minimize
 
 from classicnets import _core
-from classicnets.core.estimator import Call
+from classicnets.core.calls import Call
 from classicnets.core.state import Array
 from classicnets.networks.mlp.design import Design
 

@@ -6,20 +6,12 @@ import numpy as np
 
 from classicnets import _core
 from classicnets.core import scaling
-from classicnets.core.estimator import Call
-from classicnets.core.state import Array, Field, Plain, Several, Shaped, State
+from classicnets.core.calls import Call
+from classicnets.core.state import Array, State
 
 TOPOLOGIES = ("hexagonal", "rectangular")
 METRICS = ("euclidean", "cosine", "manhattan")
 MOST_UNITS = 2**24
-FIELDS: dict[str, Field] = {
-    **scaling.FIELDS,
-    "shape_": Several(each=Plain(types=(int,))),
-    "topology_": Plain(types=(str,), choices=TOPOLOGIES),
-    "toroidal_": Plain(types=(bool,)),
-    "metric_": Plain(types=(str,), choices=METRICS),
-    "feature_weights_": Shaped(axes=("features",)),
-}
 
 
 def checked_shape(shape: Any) -> tuple[int, int]:
@@ -40,11 +32,11 @@ def checked_shape(shape: Any) -> tuple[int, int]:
 
 def gain_of(state: State) -> Array:
     """Feature weights multiply squared differences, or absolute ones under the Manhattan metric."""
-    weights = state["feature_weights_"]
+    weights = state["feature_weights"]
     if (weights < 0).any():
         raise ValueError("feature_weights_ must not be negative")
-    factors = weights if state["metric_"] == "manhattan" else np.sqrt(weights)
-    return factors * scaling.gain(state["feature_scale_"])
+    factors = weights if state["metric"] == "manhattan" else np.sqrt(weights)
+    return factors * scaling.gain(state["feature_scale"])
 
 
 class Geometry(NamedTuple):
@@ -59,10 +51,10 @@ class Geometry(NamedTuple):
     @classmethod
     def of(cls, state: State, dtype: Any) -> "Geometry":
         return cls(
-            checked_shape(state["shape_"]),
-            state["topology_"] == "hexagonal",
-            state["toroidal_"],
-            (state["metric_"], state["feature_offset_"], gain_of(state)),
+            checked_shape(state["shape"]),
+            state["topology"] == "hexagonal",
+            state["toroidal"],
+            (state["metric"], state["feature_offset"], gain_of(state)),
             dtype == np.float32,
         )
 

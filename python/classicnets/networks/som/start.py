@@ -15,7 +15,7 @@ _HEXAGONAL_PITCH = 0.75**0.5
 _RESOLVED = 1e-4
 
 
-def sample_places(count: int) -> Array:
+def sample_ranks(count: int) -> Array:
     """Which of `count` rows to sample. Uneven steps cannot lock on to a period in the rows."""
     steps = np.arange(min(count, SAMPLE))
     return ((steps + steps * 0.618_033_988_75 % 1) * (count / len(steps))).astype(np.int64)
@@ -57,11 +57,11 @@ class Plane(NamedTuple):
 
     def lattice(self, positions: Array) -> Array:
         """Centred weights that spread the grid evenly over the plane, longer side first."""
-        places = positions - positions.mean(axis=0)
-        spreads = places.std(axis=0)
+        coordinates = positions - positions.mean(axis=0)
+        spreads = coordinates.std(axis=0)
         order = [0, 1] if np.ptp(positions[:, 0]) >= np.ptp(positions[:, 1]) else [1, 0]
-        places = (places / np.where(spreads > 0, spreads, 1))[:, order]
-        return np.einsum("up,pf->uf", places * self.deviations, self.directions)
+        coordinates = (coordinates / np.where(spreads > 0, spreads, 1))[:, order]
+        return np.einsum("up,pf->uf", coordinates * self.deviations, self.directions)
 
 
 def _leading_two(rows: Array) -> tuple[Array, Array]:

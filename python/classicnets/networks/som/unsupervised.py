@@ -6,12 +6,14 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from classicnets.core import scaling
-from classicnets.core.state import Array, Shaped, State
-from classicnets.networks.som import geometry
-from classicnets.networks.som.training import KohonenMap, unit_weights
+from classicnets.core.estimator import Fitted
+from classicnets.core.state import Array
+from classicnets.networks.som import geometry, training
+from classicnets.networks.som.estimator import KohonenMap
+from classicnets.networks.som.model import SOMModel
 
 
-class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KohonenMap):
+class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KohonenMap[SOMModel]):
     """Kohonen's self-organising map. NaN is a missing value, in training and in scoring.
 
     Parameters
@@ -54,9 +56,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KohonenMap):
     feature_means_ : the training means.
     """
 
-    _fields = {**KohonenMap._fields, "labels_": Shaped(axes=("*",), dtypes=("int64",), absent=True)}
-
-    labels_: Array
+    labels_ = Fitted[Array]("training_units", absent=True)
 
     @classmethod
     def from_weights(cls, weights: Any, shape: Any, **parameters: Any) -> Self:
@@ -64,34 +64,23 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KohonenMap):
 
         Any `scale`, and the means that `impute` falls back on, are taken from the weights.
         """
-        model = cls(shape, **parameters)
-        model._validate_params()
+        som = cls(shape, **parameters)
+        som.check_parameters()
         shape = geometry.checked_shape(shape)
-        weights = unit_weights(weights, shape, "weights")
-        state = model._described(
-            scaling.Columns.of(weights, None, model._quietly), weights.shape[1]
-        )
-        model._adopt(
-            state
-            | {
-                "n_features_in_": weights.shape[1],
-                "shape_": shape,
-                "weights_": weights,
-                "loss_curve_": [],
-            }
-        )
-        return model
+        weights = training.unit_weights(weights, shape, "weights")
+        columns, features = scaling.Columns.of(weights, None, (som.n_jobs, None)), weights.shape[1]
+        state = training.described(som, columns, features)
+        state |= {"n_features": features, "shape": shape, "weights": weights, "loss_curve": []}
+        som.model_ = SOMModel(**state)
+        return som
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train the map. `y` is ignored."""
-        self._learn(*self._local_rows(X, sample_weight, continuing=False), _labels)
-        return self
+        return self._fit(X, sample_weight, continuing=False)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """The first call is `fit`. Each later one refines the map with one pass over its rows."""
-        continuing = self.__sklearn_is_fitted__()
-        self._learn(*self._local_rows(X, sample_weight, continuing=continuing), _labels)
-        return self
+        return self._fit(X, sample_weight, continuing=True)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """Train the map, and return the rows' units."""
@@ -99,23 +88,27 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KohonenMap):
 
     def predict(self, X: Any) -> Array:
         """Each row's unit; −1 for a row with nothing observed."""
-        return self._units(X)
+        return self._score(self.model_.units, X)
 
     def transform(self, X: Any) -> Array:
         """The distance to every unit, rows by units."""
-        return self._distances(X)
+        return self._score(self.model_.distances, X)
 
     def score_samples(self, X: Any) -> Array:
         """Minus the distance to the winner: low values are anomalies.
 
         A row with gaps is scaled up to all the features, and one with nothing observed is NaN.
         """
-        rows = self._rows(X)
-        return self._scored(self._engine.normality, rows, self.feature_weights_)
+        return self._score(self.model_.score_samples, X)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the quantization error."""
         return -self.quantization_error(X)
+
+    def _fit(self, X: Any, sample_weight: Any, *, continuing: bool) -> Self:
+        with self._training(continuing=continuing) as earlier:
+            training.train(self, *self._local_rows(X, sample_weight, earlier))
+        return self
 
     @property
     def _n_features_out(self) -> int:
@@ -125,7 +118,3 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KohonenMap):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _labels(state: State, units: Array, rows: slice) -> State:
-    return {"labels_": units if rows.step in (None, 1) else None}

@@ -1,0 +1,48 @@
+"""A network's parameters as they are typed on a command line."""
+
+import ast
+import difflib
+from typing import Any
+
+import click
+
+from classicnets.core.registry import Kind
+
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+def parse_settings(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
+    settings = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise click.BadParameter(f"write name=value, not {text!r}.")
+        settings[name.strip().replace("-", "_")] = _value(value.strip())
+    return settings
+
+
+def _value(text: str) -> Any:
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    try:
+        return ast.literal_eval(text)
+    except (SyntaxError, ValueError):
+        return text
+
+
+def new_estimator(kind: Kind, settings: dict[str, Any]) -> Any:
+    """Scaled and seeded unless `settings` say otherwise: a table's columns have unlike units."""
+    estimator = kind.estimator_class()()
+    known = estimator.get_params(deep=False)
+    for name in settings.keys() - known.keys():
+        near = difflib.get_close_matches(name, known, n=1)
+        hint = f"Did you mean {near[0]}?" if near else f"It has {', '.join(known)}."
+        raise click.UsageError(f"{kind.name} has no parameter {name!r}. {hint}")
+    defaults: dict[str, Any] = {"scale": "standard", "random_state": 0}
+    if own := kind.hook("command_line", "defaults"):
+        defaults |= own(settings)
+    defaults = {name: value for name, value in defaults.items() if name in known}
+    estimator.set_params(**defaults | settings)
+    # Before any data is read, which may take a while.
+    estimator.check_parameters()
+    return estimator

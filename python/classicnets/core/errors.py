@@ -1,0 +1,75 @@
+"""Errors that carry their facts, so that each caller can word them for its own user."""
+
+import copy
+from typing import Any, Self
+
+
+class RowError(ValueError):
+    """One row, or one cell, is refused. `column` is an index, a name, or None for the whole row."""
+
+    def __init__(self, reason: str, row: int, column: int | str | None = None) -> None:
+        super().__init__(reason)
+        self.reason, self.row, self.column = reason, row, column
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.reason}"
+
+    @property
+    def place(self) -> str:
+        return f"row {self.row}{self._in_column}"
+
+    @property
+    def _in_column(self) -> str:
+        return "" if self.column is None else f", column {self.column!r}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Without the constructor, whose arguments differ among the subclasses.
+        return type(self).__new__, (type(self), *self.args), vars(self)
+
+
+class BadRowError(RowError):
+    """A row of an argument holds `found`. `objection` says, with its punctuation, what is wrong."""
+
+    def __init__(
+        self,
+        argument: str,
+        found: str,
+        row: int,
+        column: int | str | None = None,
+        objection: str = "",
+        *,
+        counted_as: str = "row",
+    ) -> None:
+        column = column if isinstance(column, str | None) else int(column)
+        super().__init__(f"found {found}{objection}", int(row), column)
+        self.argument, self.found, self.objection = argument, found, objection
+        self.counted_as, self.note = counted_as, ""
+
+    def __str__(self) -> str:
+        verb = "has" if self.objection else "contains"
+        return f"{self.argument} {verb} {self.found} at {self.place}{self.objection}"
+
+    @property
+    def place(self) -> str:
+        return f"{self.counted_as} {self.row}{self.note}{self._in_column}"
+
+    def moved(self, start: int, note: str = "") -> Self:
+        """The error of a block that starts at row `start` of a larger whole."""
+        twin = copy.copy(self)
+        twin.row, twin.note, twin.counted_as = self.row + start, note, "row"
+        return twin
+
+
+class BadRowTypeError(BadRowError, TypeError):
+    """The same, where the value is of a type that could never be right."""
+
+
+class RemediableError(ValueError):
+    """An error that a choice of the caller's would mend. `remedy` names that choice."""
+
+    def __init__(self, problem: str, remedy: str, **details: Any) -> None:
+        super().__init__(problem, remedy)
+        self.problem, self.remedy, self.details = problem, remedy, details
+
+    def __str__(self) -> str:
+        return self.problem

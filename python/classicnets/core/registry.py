@@ -1,0 +1,95 @@
+"""Every kind of network. A row here and a folder in `networks` are all that one needs.
+
+A folder may offer these hooks, which are imported only when they are used:
+
+| Module         | Function   | For                                                  |
+|----------------|------------|------------------------------------------------------|
+| `onnx`         | `export`   | `to_onnx`                                            |
+| `plots`        | `summary`  | `plot.summary` and `fit --plot`                      |
+| `dask`         | `train`    | `distributed.fit`, without gathering all the rows    |
+| `dask`         | `shard`    | `distributed.shard`                                  |
+| `command_line` | `defaults` | parameters whose defaults differ on the command line |
+"""
+
+from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, Literal, NamedTuple
+
+_NETWORKS = "classicnets.networks"
+
+
+class Kind(NamedTuple):
+    # On the command line, and in a model file.
+    name: str
+    # Paths within `networks`.
+    estimator: str
+    model: str
+    # What it learns to answer, and whether it cannot do without.
+    target: Literal["labels", "values"] | None
+    needs_target: bool = True
+    # Real numbers, or the exact bits and symbols that `encoding` describes.
+    reads: Literal["numbers", "patterns"] = "numbers"
+
+    @property
+    def class_name(self) -> str:
+        return self.estimator.rpartition(".")[2]
+
+    def estimator_class(self) -> Any:
+        return _imported(self.estimator)
+
+    def model_class(self) -> Any:
+        return _imported(self.model)
+
+    def hook(self, module: str, function: str) -> Callable[..., Any] | None:
+        path = f"{_NETWORKS}.{self.model.partition('.')[0]}.{module}"
+        return getattr(import_module(path), function, None) if find_spec(path) else None
+
+
+KINDS = (
+    Kind("pnn", "radial.estimators.PNNClassifier", "radial.model.PNNModel", "labels"),
+    Kind("grnn", "radial.estimators.GRNNRegressor", "radial.model.GRNNModel", "values"),
+    Kind(
+        "mlp-classifier", "mlp.classifier.MLPClassifier", "mlp.model.MLPClassifierModel", "labels"
+    ),
+    Kind("mlp-regressor", "mlp.regressor.MLPRegressor", "mlp.model.MLPRegressorModel", "values"),
+    Kind("perceptron", "mlp.perceptron.Perceptron", "mlp.model.PerceptronModel", "labels"),
+    Kind("som", "som.unsupervised.SOM", "som.model.SOMModel", None, needs_target=False),
+    Kind(
+        "som-classifier", "som.supervised.SOMClassifier", "som.model.SOMClassifierModel", "labels"
+    ),
+    Kind("som-regressor", "som.supervised.SOMRegressor", "som.model.SOMRegressorModel", "values"),
+    Kind(
+        "hamming",
+        "hamming.estimator.HammingNetwork",
+        "hamming.model.HammingModel",
+        "labels",
+        needs_target=False,
+        reads="patterns",
+    ),
+)
+
+
+def named(name: str) -> Kind:
+    for kind in KINDS:
+        if kind.name == name:
+            return kind
+    raise ValueError(f"{name!r} is not a kind of network that this version knows")
+
+
+def of_class(cls: type) -> Kind | None:
+    """The kind that exactly this estimator or model class belongs to."""
+    path = f"{cls.__module__}.{cls.__qualname__}".removeprefix(f"{_NETWORKS}.")
+    return next((kind for kind in KINDS if path in (kind.estimator, kind.model)), None)
+
+
+def of(thing: object) -> Kind:
+    """The kind of an estimator or a model, which may be of a user's subclass."""
+    for kind in filter(None, map(of_class, type(thing).__mro__)):
+        return kind
+    raise TypeError(f"model must be a classicnets network, not {type(thing).__name__}.")
+
+
+def _imported(path: str) -> Any:
+    module, _, name = path.rpartition(".")
+    return getattr(import_module(f"{_NETWORKS}.{module}"), name)

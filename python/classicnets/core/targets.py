@@ -1,0 +1,140 @@
+"""Labels and target values to learn from, checked."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils import column_or_1d
+
+from classicnets.core import validation
+from classicnets.core.errors import BadRowError
+from classicnets.core.state import Array
+
+
+def require(y: Any, owner: object) -> None:
+    if y is None:
+        raise ValueError(
+            f"{type(owner).__name__} requires y to be passed, but the target y is None."
+        )
+
+
+def values(y: Any, rows: int, name: str = "y", outputs: int | None = None) -> tuple[Array, bool]:
+    """Regression targets as a float64 matrix, and whether they were given as a flat vector."""
+    validation.refuse_times(y, name)
+    y = y if validation.is_sparse(y) or isinstance(y, np.ndarray) else np.asarray(y)
+    is_flat = y.ndim == 1
+    table = validation.matrix(y.reshape(-1, 1) if is_flat else y, name)
+    table = table.astype(np.float64, copy=False)
+    validation.require_length(table, rows, name)
+    validation.require_finite(table, name)
+    if outputs not in (None, table.shape[1]):
+        raise ValueError(f"{name} has {table.shape[1]} outputs, but the model has {outputs}.")
+    return table, is_flat
+
+
+def labels(y: Any, rows: int | None, name: str = "y") -> tuple[Array, Array]:
+    """The sorted distinct labels, and each row's class code."""
+    array = column_or_1d(label_array(y, name), warn=True, input_name=name)
+    if rows is not None:
+        validation.require_length(array, rows, name)
+    if array.dtype.kind == "O":
+        classes, codes = _distinct_objects(array, name)
+        return (validation.text_labels(classes) if isinstance(y, list | tuple) else classes), codes
+    if array.dtype.kind == "f":
+        validation.require_finite(np.require(array[:, None], np.float64, ["C", "A"]), name)
+        if (array != np.round(array)).any():
+            raise ValueError(f"Unknown label type: continuous. {name} must hold classes.")
+    if array.dtype.kind in "Mm" and (gaps := np.isnat(array)).any():
+        raise _no_label(name, int(gaps.argmax()), "NaT")
+    classes, codes = np.unique(array, return_inverse=True)
+    return classes, codes.astype(np.uint32)
+
+
+def label_array(y: Any, name: str = "y") -> Any:
+    """Labels as an array, without letting NumPy pad, round or retype any of them."""
+    if np.ma.is_masked(y):
+        raise _no_label(name, int(np.ma.getmaskarray(y).argmax()), "masked")
+    if plain := getattr(getattr(y, "dtype", None), "numpy_dtype", None):
+        # A nullable pandas column would pass through floats, which merge large integers.
+        return y.to_numpy(object if y.isna().any() or plain.kind in "SU" else plain)
+    if isinstance(y, list | tuple):
+        cells = np.array(y, object)
+        kinds = set(map(type, cells.flat))
+        if any(issubclass(kind, str | bytes) for kind in kinds):
+            return cells
+        array = np.asarray(y)
+        has_integers = any(issubclass(kind, Integral) for kind in kinds)
+        return _unrounded(array, cells) if has_integers else array
+    array = y if validation.is_sparse(y) else np.asarray(y)
+    return array.astype(object) if array.dtype.kind == "T" else array
+
+
+def joined_labels(parts: Sequence[Array]) -> Array:
+    """Several arrays of labels end to end, with none turned into another."""
+    firsts = [part[0] for part in parts if len(part)]
+    for label in firsts:
+        if isinstance(label, str) != isinstance(firsts[0], str):
+            raise TypeError(f"y has labels such as {label!r}, unlike the earlier {firsts[0]!r}.")
+    joined = np.concatenate(parts)
+    if joined.dtype.kind == "f" and any(part.dtype.kind in "iu" for part in parts):
+        return _unrounded(joined, np.concatenate([part.astype(object) for part in parts]))
+    return joined
+
+
+def growing_labels(
+    y: Any, rows: int, declared: Any, known: Array | None
+) -> tuple[Array, Array, Array]:
+    """Where classes may grow: all the classes, each row's code, and the new codes of `known`."""
+    present, codes = labels(y, rows)
+    classes = present if declared is None else labels(declared, None, "classes")[0]
+    if known is not None:
+        classes = labels(joined_labels([known, classes]), None)[0]
+    if classes is not present:
+        codes = codes_of(classes, present)[codes]
+    return classes, codes, codes[:0] if known is None else codes_of(classes, known)
+
+
+def codes_of(classes: Array, wanted: Array, name: str = "y") -> Array:
+    """The index in `classes` of each of the distinct labels `wanted`."""
+    index = {label: code for code, label in enumerate(classes.tolist())}
+    if unknown := [label for label in wanted.tolist() if label not in index]:
+        raise ValueError(f"{name} has labels {unknown} that are not in classes {classes.tolist()}.")
+    return np.array([index[label] for label in wanted.tolist()], dtype=np.uint32)
+
+
+def codes_in(classes: Array, y: Any, rows: int | None = None, name: str = "y") -> Array:
+    """Each row's code among `classes`, which must have all the labels."""
+    present, codes = labels(y, rows, name)
+    return codes_of(classes, present, name)[codes]
+
+
+def _distinct_objects(array: Array, name: str) -> tuple[Array, Array]:
+    cells = array.tolist()
+    try:
+        distinct = list(dict.fromkeys(cells))
+        if any(map(validation.is_missing, distinct)):
+            row = next(row for row, label in enumerate(cells) if validation.is_missing(label))
+            raise _no_label(name, row, repr(cells[row]))
+        distinct.sort()
+    except TypeError as error:
+        raise TypeError(f"{name} mixes labels of different types: {error}") from None
+    index = {label: code for code, label in enumerate(distinct)}
+    codes = np.fromiter(map(index.__getitem__, cells), np.uint32, len(cells))
+    return np.fromiter(distinct, object, len(distinct)), codes
+
+
+def _unrounded(array: Array, cells: Array) -> Array:
+    """NumPy joins large integers with signed ones, or with floats, by rounding them to floats."""
+    if array.dtype.kind != "f" or not (np.abs(array) >= 2**53).any():
+        return array
+    exact = [int(cell) if isinstance(cell, Integral) else cell for cell in cells.flat]
+    if all(isinstance(cell, int) for cell in exact):
+        for dtype in (np.int64, np.uint64):
+            if np.iinfo(dtype).min <= min(exact) and max(exact) <= np.iinfo(dtype).max:
+                return np.array(exact, dtype).reshape(cells.shape)
+    return np.array(exact, object).reshape(cells.shape)
+
+
+def _no_label(name: str, row: int, what: str) -> BadRowError:
+    return BadRowError(name, "no label", row, objection=f": it is {what}.")

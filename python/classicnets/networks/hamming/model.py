@@ -1,0 +1,192 @@
+"""The fitted Hamming network: its stored patterns, and the searches over them."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Annotated, Any, NamedTuple, Self
+
+import numpy as np
+
+from classicnets import _core
+from classicnets.core.calls import DEFAULT, Call, quiet
+from classicnets.core.model import Model, Output, Outputs, Request
+from classicnets.core.state import Array, Count, Flag, Plain, Shaped, State
+from classicnets.networks.hamming import encodings, lists, patterns
+from classicnets.networks.hamming.encodings import NUMBER_TYPES, TEXT_TYPES, Encoded, Form
+from classicnets.networks.hamming.lists import Lists
+
+
+class Competition(NamedTuple):
+    """The parameters that apply when scoring, so that a change needs no new fit."""
+
+    max_answers: int = 3
+    epsilon: float = 0.3
+    inhibition: float | str | None = None
+    # For random weights, if the model has none of its own.
+    seed: int | None = None
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any]) -> Self:
+        return cls(parameters["max_answers"], parameters["epsilon"], parameters["inhibition"])
+
+
+class HammingModel(Model):
+    row_methods = (
+        "predict",
+        "recall",
+        "similarity",
+        "answers",
+        "kneighbors",
+        "radius_neighbors",
+        "match",
+    )
+
+    encoding: Annotated[str, Plain(str, encodings.ENCODINGS)]
+    width: Annotated[int, Count("positions")]
+    # Real numbers above it are set bits.
+    threshold: Annotated[float | None, Plain(float)] = None
+    # Bits are packed from each byte's highest down, 64-bit integers are little-endian, and
+    # symbols are code points.
+    codes: Annotated[Array, Shaped("patterns", "code", dtypes=("uint8", "uint32"))]
+    # These four are `Encoded.capitals` and its `Form`.
+    capitals: Annotated[Array | None, Shaped("patterns", "*", dtypes=("uint8",))] = None
+    given_dtype: Annotated[str, Plain(str, NUMBER_TYPES + TEXT_TYPES)]
+    given_flat: Flag
+    given_off: Annotated[int | None, Plain(int, (0, -1))] = None
+    classes: Annotated[Array | None, Shaped("classes", dtypes=())] = None
+    pattern_classes: Annotated[Array | None, Shaped("patterns", dtypes=("uint32",))] = None
+    # Of MaxNet's random weights.
+    seed: Annotated[int | None, Count()] = None
+
+    @staticmethod
+    def state_of(stored: Encoded) -> State:
+        """The fields that hold these patterns."""
+        return {
+            "width": stored.width,
+            "codes": stored.codes,
+            "capitals": stored.capitals,
+            "given_dtype": stored.form.dtype,
+            "given_flat": stored.form.is_flat,
+            "given_off": stored.form.off,
+        }
+
+    @property
+    def stored(self) -> Encoded:
+        form = Form(self.given_dtype, self.given_flat, self.given_off)
+        return Encoded(self.codes, self.width, form, self.capitals)
+
+    @property
+    def labels(self) -> Array | None:
+        return self.classes
+
+    @property
+    def input_form(self) -> tuple[str, int]:
+        if (self.encoding, self.width) == ("bits", self.n_features):
+            return "number", self.n_features
+        if self.encoding == "packed":
+            return "byte" if self.width == 8 * self.n_features else "word", self.n_features
+        return "pattern", 1
+
+    def check(self) -> None:
+        patterns.require_consistent(self.stored, self.encoding, self.threshold)
+        if self.classes is None or self.pattern_classes is None:
+            if self.classes is not self.pattern_classes:
+                raise ValueError("classes_ and pattern_classes_ need each other")
+        elif self.pattern_classes.max(initial=0) >= len(self.classes):
+            raise ValueError("pattern_classes_ has a code that classes_ lacks")
+
+    def pack(self, call: Call) -> _core.Hamming:
+        return _core.Hamming(self.codes, self.width, quiet(call))
+
+    def summary(self) -> dict[str, Any]:
+        return {"encoding": self.encoding, "width": self.width}
+
+    def queries(self, X: Any) -> Encoded:
+        """`X` encoded as the patterns were, and as wide."""
+        if type(X) not in (np.ndarray, list) or self.feature_names is not None:
+            self.check_columns(X)
+        rows = encodings.encode(X, self.encoding, self.threshold, self.width)
+        given, stored = rows.form.dtype, self.given_dtype
+        # Which byte of an integer comes first is anyone's guess.
+        is_packed = self.encoding == "packed"
+        if is_packed and len(rows.codes) and (given == "uint8") != (stored == "uint8"):
+            raise TypeError(f"X holds {given} from row 0 on, but the patterns are {stored}.")
+        if rows.width != self.width:
+            columns = patterns.columns(rows, self.encoding)
+            per_column = rows.width // columns
+            raise ValueError(
+                f"X has {columns} features, but HammingNetwork is expecting "
+                f"{self.width // per_column} features as input: row 0 has {rows.width} bits, "
+                f"and a pattern {self.width}."
+            )
+        return rows
+
+    def labelled(self, indices: Array) -> Array:
+        """These patterns' labels, or the indices themselves if there are no labels."""
+        if self.classes is None or self.pattern_classes is None:
+            return indices
+        return self.classes[self.pattern_classes[indices]]
+
+    def nearest(self, queries: Array, k: int, call: Call = DEFAULT) -> Lists:
+        """Lists of `k` patterns for encoded queries, or of all there are."""
+        return self.engine(call).nearest(queries, min(k, len(self.codes)), call)
+
+    def kneighbors(self, X: Any, k: int, call: Call = DEFAULT) -> Lists:
+        lists.require_count(k, len(self.codes))
+        return self.nearest(self.queries(X).codes, k, call)
+
+    def predict(self, X: Any, rules: Competition, call: Call = DEFAULT) -> Array:
+        return self.labelled(self._winners(X, rules, call))
+
+    def recall(self, X: Any, rules: Competition, call: Call = DEFAULT) -> Array:
+        winners = patterns.taken(self.stored, self._winners(X, rules, call))
+        return encodings.decode(winners, self.encoding)
+
+    def similarity(self, X: Any, call: Call = DEFAULT) -> Array:
+        return self.engine(call).similarities(self.queries(X).codes, call)
+
+    def answers(self, X: Any, rules: Competition, call: Call = DEFAULT) -> Lists:
+        """The distance and the index of each competition's winner, or −1 for a skip."""
+        queries, count = self.queries(X).codes, rules.max_answers
+        if rules.inhibition is None:
+            nearest = self.nearest(queries, count, call)
+            return lists.answers(nearest, self.width, rules.epsilon, count, quiet(call))
+        seed = (rules.seed or 0) if self.seed is None else self.seed
+        layer = lists.layer(rules.inhibition, seed)
+        return self.engine(call).compete(queries, layer, float(rules.epsilon), count, call)
+
+    def radius_neighbors(self, X: Any, radius: float, call: Call = DEFAULT) -> Lists:
+        lists.require_distance(radius, "radius")
+        queries, radius = self.queries(X).codes, int(min(radius, self.width))
+        distances, indices, bounds = self.engine(call).within(queries, radius, call)
+        return _split(distances, bounds), _split(indices, bounds)
+
+    def match(
+        self, X: Any, max_distance: float | None, min_margin: float, call: Call = DEFAULT
+    ) -> Array:
+        if max_distance is not None:
+            lists.require_distance(max_distance, "max_distance")
+        lists.require_distance(min_margin, "min_margin")
+        nearest = self.nearest(self.queries(X).codes, 2 if min_margin else 1, call)
+        return lists.matches(nearest, max_distance, min_margin)
+
+    def output_columns(self, X: Any, request: Request, call: Call) -> Outputs:
+        distances, indices = self.answers(X, Competition.of(request.parameters), call)
+        columns = {}
+        for rank, (index, distance) in enumerate(zip(indices.T, distances.T, strict=True), 1):
+            answer = Output(index, "index")
+            if self.pattern_classes is not None:
+                codes = self.pattern_classes[index].astype(np.int64)
+                answer = Output(np.where(index < 0, -1, codes), "label")
+            columns[f"answer_{rank}" if rank > 1 else "prediction"] = answer
+            columns[f"distance_{rank}" if rank > 1 else "distance"] = Output(distance, "index")
+        return columns
+
+    def _winners(self, X: Any, rules: Competition, call: Call) -> Array:
+        if rules.inhibition is None:
+            return lists.winners(self.nearest(self.queries(X).codes, 1, call))
+        return lists.winners(self.answers(X, rules._replace(max_answers=1), call))
+
+
+def _split(values: Array, bounds: Array) -> Array:
+    parts = (values[start:end] for start, end in pairwise(bounds.tolist()))
+    return np.fromiter(parts, object, len(bounds) - 1)

@@ -1,0 +1,70 @@
+"""Encoded patterns: whether they are consistent, taking some of them, and joining them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from classicnets.core.state import Array
+from classicnets.networks.hamming.encodings import (
+    NUMBER_TYPES,
+    PACKED_TYPES,
+    TEXT_TYPES,
+    Encoded,
+    Form,
+)
+
+_GIVEN_TYPES = {
+    "bits": NUMBER_TYPES + TEXT_TYPES,
+    "packed": PACKED_TYPES,
+    "hex": TEXT_TYPES,
+    "symbols": TEXT_TYPES,
+}
+
+
+def require_consistent(patterns: Encoded, encoding: str, threshold: float | None) -> None:
+    """Refuse fields that are each valid but do not describe one set of patterns."""
+    codes, width, form = patterns.codes, patterns.width, patterns.form
+    if form.dtype not in _GIVEN_TYPES[encoding] or (threshold is not None and encoding != "bits"):
+        raise ValueError(f"encoding_ cannot be {encoding!r} for these patterns")
+    layout = ("uint32", width) if encoding == "symbols" else ("uint8", -(-width // 8))
+    step = _bits_per_column(form) if encoding == "packed" else 4 if encoding == "hex" else 1
+    if (
+        (codes.dtype.name, codes.shape[1]) != layout
+        or width % step
+        or (form.is_flat and not form.is_text and width != step)
+        or (patterns.capitals is not None and patterns.capitals.shape[1] != -(-width // 32))
+    ):
+        raise ValueError(f"width_ cannot be {width} for these patterns")
+
+
+def _bits_per_column(form: Form) -> int:
+    return 8 if form.dtype == "uint8" else 64
+
+
+def columns(rows: Encoded, encoding: str) -> int:
+    """How many columns the rows had as they were given."""
+    if rows.form.is_text:
+        return 1
+    return rows.width // _bits_per_column(rows.form) if encoding == "packed" else rows.width
+
+
+def taken(patterns: Encoded, rows: Array) -> Encoded:
+    capitals = None if patterns.capitals is None else patterns.capitals[rows]
+    return replace(patterns, codes=patterns.codes[rows], capitals=capitals)
+
+
+def joined(earlier: Encoded, later: Encoded) -> Encoded:
+    """Both, in the earlier form unless that cannot show the later patterns."""
+    form = earlier.form
+    only_ones = form.off is None and later.form.off is not None and not form.is_text
+    if only_ones or (form.dtype, later.form.dtype) == ("bytes", "str"):
+        form = later.form
+    capitals = None
+    if earlier.capitals is not None or later.capitals is not None:
+        capitals = np.concatenate([_capitals(earlier), _capitals(later)])
+    return Encoded(np.concatenate([earlier.codes, later.codes]), earlier.width, form, capitals)
+
+
+def _capitals(patterns: Encoded) -> Array:
+    shape = (len(patterns.codes), -(-patterns.width // 32))
+    return np.zeros(shape, np.uint8) if patterns.capitals is None else patterns.capitals

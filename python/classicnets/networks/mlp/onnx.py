@@ -1,0 +1,108 @@
+"""Graphs of the perceptrons, which compute in the precision of their weights."""
+
+from typing import Any
+
+import numpy as np
+
+from classicnets.core import scaling
+from classicnets.networks.mlp.model import (
+    LayeredClassifier,
+    LayeredModel,
+    MLPClassifierModel,
+    MLPRegressorModel,
+    PerceptronModel,
+)
+from classicnets.toolkits.onnx import LARGEST, Graph, Output, labels
+
+_OPERATORS = {
+    "identity": "Identity",
+    "relu": "Relu",
+    "logistic": "Sigmoid",
+    "tanh": "Tanh",
+    "exp": "Exp",
+}
+# Leaves the layers' sums eight powers of ten below float32's limit.
+_LARGEST_SINGLE = 1e30
+
+
+def export(model: LayeredModel, graph: Graph, rows: str) -> dict[str, Output]:
+    graphs: dict[type, Any] = {
+        MLPClassifierModel: _classifier,
+        PerceptronModel: _perceptron,
+        MLPRegressorModel: _regressor,
+    }
+    return graphs[type(model)](model, graph, rows)
+
+
+def _classifier(model: MLPClassifierModel, graph: Graph, rows: str) -> dict[str, Output]:
+    sums, dtype, classes = _sums(graph, rows, model), model.dtype.type, model.classes
+    if model.multilabel:
+        label = Output(_is_on(graph, sums, dtype), np.int64, len(classes))
+    else:
+        label = _label(graph, sums, model)
+    if model.out_activation == "softmax":
+        shares = graph("Softmax", sums, axis=1)
+    elif len(model.intercepts[-1]) < len(classes):
+        # Softmax keeps the digits of a small probability, which a runtime's sigmoid may not.
+        shares = graph("Softmax", graph("Pad", sums, [0, 1, 0, 0]), axis=1)
+    else:
+        shares = graph("Sigmoid", sums)
+    return {"label": label, "probabilities": Output(shares, dtype, len(classes))}
+
+
+def _perceptron(model: PerceptronModel, graph: Graph, rows: str) -> dict[str, Output]:
+    sums = _sums(graph, rows, model)
+    return {
+        "label": _label(graph, sums, model),
+        "scores": _flat_if_single(graph, sums, model.dtype.type, model),
+    }
+
+
+def _regressor(model: MLPRegressorModel, graph: Graph, rows: str) -> dict[str, Output]:
+    values = _activated(graph, _sums(graph, rows, model), model.out_activation, model)
+    dtype = model.dtype.type
+    if model.target_scale is not None:
+        dtype = np.float64
+        stretched = graph("Mul", graph.cast(values, dtype), model.target_scale)
+        values = graph("Add", stretched, model.target_offset)
+    return {"prediction": _flat_if_single(graph, values, dtype, model)}
+
+
+def _sums(graph: Graph, rows: str, model: LayeredModel) -> str:
+    """The last layer's sums."""
+    dtype, offset, scale = model.dtype.type, model.feature_offset, model.feature_scale
+    if offset.any() or (scale != 1).any():
+        # In float64, or an offset would swallow the digits.
+        rows = graph("Mul", graph("Sub", rows, offset), scaling.gain(scale))
+    limits = np.full(len(offset), _LARGEST_SINGLE if dtype is np.float32 else LARGEST)
+    values = graph.cast(graph.checked(rows, limits), dtype)
+    for layer, (coef, bias) in enumerate(zip(model.coefs, model.intercepts, strict=True)):
+        if layer:
+            values = _activated(graph, values, model.activation, model)
+        values = graph("Gemm", values, coef.astype(dtype), bias.astype(dtype))
+    return values
+
+
+def _activated(graph: Graph, sums: str, function: str, model: LayeredModel) -> str:
+    if function in ("logistic", "tanh") and model.steepness != 1:
+        sums = graph("Mul", sums, model.dtype.type(model.steepness))
+    return graph(_OPERATORS[function], sums)
+
+
+def _is_on(graph: Graph, sums: str, dtype: Any) -> str:
+    return graph.cast(graph("Greater", sums, dtype(0)), np.int64)
+
+
+def _label(graph: Graph, sums: str, model: LayeredClassifier) -> Output:
+    if len(model.intercepts[-1]) < len(model.classes):
+        codes = graph("Reshape", _is_on(graph, sums, model.dtype.type), [-1])
+    else:
+        codes = graph("Reshape", graph("ArgMax", sums, axis=1), [-1])
+    return labels(graph, model.classes, codes)
+
+
+def _flat_if_single(graph: Graph, values: str, dtype: Any, model: LayeredModel) -> Output:
+    width = len(model.intercepts[-1])
+    if width == 1:
+        return Output(graph("Reshape", values, [-1]), dtype)
+    return Output(values, dtype, width)

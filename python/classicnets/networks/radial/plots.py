@@ -1,0 +1,40 @@
+"""Pictures of a PNN or a GRNN."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from sklearn.base import is_regressor
+
+from classicnets.networks.radial.estimators import RadialNetwork
+from classicnets.toolkits.drawing import inputs, style
+from classicnets.toolkits.drawing.panels import Summary
+
+
+def summary(model: Any, X: Any, y: Any) -> Summary:
+    return Summary([partial(spread_curve, model)]).with_answers(model, X, y)
+
+
+def spread_curve(model: Any, *, ax: Axes | None = None) -> Axes:
+    """A PNN's or GRNN's leave-one-out score by spread, with the spread in use marked.
+
+    For a model that was given its spread, the curve is computed around it.
+    """
+    network = inputs.fitted(model, RadialNetwork, "spread_curve needs a PNN or a GRNN")
+    if (curve := network.spread_curve_) is not None:
+        spreads, scores = curve["spread"], curve["score"]
+    else:
+        spreads = network.spread_ * np.geomspace(16, 1 / 16, 17)
+        scores = network.model_.loo_scores(spreads, (network.n_jobs, None))
+    ax, chosen = style.axes(ax), network.spread_
+    ax.semilogx(spreads, scores, ".-", color=style.BLUE)
+    ax.axvline(chosen, color=style.VERMILION, ls="--", lw=1)
+    score = scores[np.abs(np.log(spreads / chosen)).argmin()]
+    measure = "R²" if is_regressor(network) else "accuracy"
+    ax.set(
+        xlabel="spread" + (f" ({network.scale_} scaling)" if network.scale_ else ""),
+        ylabel=f"leave-one-out {measure}",
+        title=f"Spread {chosen:.3g}: {measure} {score:.3f}",
+    )
+    return ax

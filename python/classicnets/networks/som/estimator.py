@@ -1,0 +1,152 @@
+"""What every map estimator shares: its parameters, and what an analyst asks of it."""
+
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy.sparse import coo_array
+
+from classicnets.core import parameters, validation
+from classicnets.core.estimator import Estimator, Fitted, training_rows
+from classicnets.core.parameters import Interval, StrOptions
+from classicnets.core.state import Array, State
+from classicnets.networks.som import geometry
+from classicnets.networks.som.model import MapModel
+from classicnets.networks.som.rows import LocalRows
+
+M = TypeVar("M", bound=MapModel)
+
+
+class KohonenMap(Estimator[M]):
+    _parameter_constraints = {
+        "shape": [StrOptions({"auto"}), "array-like"],
+        "topology": [StrOptions(set(geometry.TOPOLOGIES))],
+        "toroidal": ["boolean"],
+        "algorithm": [StrOptions({"batch", "online"})],
+        "neighborhood": [StrOptions({"gaussian", "bubble", "epanechnikov"})],
+        "sigma": [None, Real, "array-like"],
+        "learning_rate": [Real, "array-like"],
+        "n_epochs": [Interval(Integral, 1, 2**53, closed="left")],
+        "init": [StrOptions({"pca", "random", "sample"}), "array-like"],
+        "metric": [StrOptions(set(geometry.METRICS))],
+        "scale": parameters.SCALE,
+        "feature_weights": [None, "array-like"],
+        "shuffle": ["boolean"],
+        "random_state": ["random_state"],
+    }
+
+    weights_ = Fitted[Array]()
+    shape_ = Fitted[tuple[int, int]]()
+    topology_ = Fitted[str]()
+    toroidal_ = Fitted[bool]()
+    metric_ = Fitted[str]()
+    feature_weights_ = Fitted[Array]()
+    feature_offset_ = Fitted[Array]()
+    feature_scale_ = Fitted[Array]()
+    feature_means_ = Fitted[Array]()
+    loss_curve_ = Fitted[Array]()
+
+    def __init__(
+        self,
+        shape: Any = "auto",
+        *,
+        topology: str = "hexagonal",
+        toroidal: bool = False,
+        algorithm: str = "batch",
+        neighborhood: str = "gaussian",
+        sigma: Any = None,
+        learning_rate: Any = (0.5, 0.01),
+        n_epochs: int = 30,
+        init: Any = "pca",
+        metric: str = "euclidean",
+        scale: str | None = None,
+        feature_weights: Any = None,
+        shuffle: bool = True,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.shape = shape
+        self.topology = topology
+        self.toroidal = toroidal
+        self.algorithm = algorithm
+        self.neighborhood = neighborhood
+        self.sigma = sigma
+        self.learning_rate = learning_rate
+        self.n_epochs = n_epochs
+        self.init = init
+        self.metric = metric
+        self.scale = scale
+        self.feature_weights = feature_weights
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @property
+    def positions_(self) -> Array:
+        """Each unit's (x, y) on the grid, where neighbours are 1 apart."""
+        return self.model_.geometry.grid().positions()
+
+    @property
+    def neighbors_(self) -> Array:
+        """Every ordered pair of units that are neighbours on the grid."""
+        return self.model_.geometry.grid().edges()
+
+    def winners(self, X: Any) -> tuple[Array, Array]:
+        """Each row's unit and its distance from it; −1 and NaN for a row with nothing observed."""
+        return self._score(self.model_.winners, X)
+
+    def quantization_error(self, X: Any) -> float:
+        """The mean distance to the winner, over the rows with any observed value."""
+        return self._score(self.model_.quantization_error, X)
+
+    def topographic_error(self, X: Any, diagonal: bool = False) -> float:
+        """The share of rows whose two nearest units are not neighbours.
+
+        `diagonal` gives a rectangular grid eight neighbours instead of four.
+        """
+        return self._score(self.model_.topographic_error, X, bool(diagonal))
+
+    def u_matrix(self) -> Array:
+        """Each unit's mean distance to its neighbours, rows by columns."""
+        model = self.model_
+        return model.engine(self._quietly).u_matrix().reshape(model.shape)
+
+    def hits(self, X: Any) -> Array:
+        """How many rows each unit wins, rows by columns."""
+        return self._score(self.model_.hits, X)
+
+    def impute(self, X: Any) -> Array:
+        """A copy of X with each NaN taken from the row's winner, or from the training mean."""
+        return self._score(self.model_.impute, X)
+
+    def cluster(self, n: int) -> Array:
+        """A cluster number for each unit, so that `cluster(n)[units]` labels rows.
+
+        Ward's method joins only neighbours on the grid, so each of the `n` clusters is one region.
+        """
+        from sklearn.cluster import AgglomerativeClustering
+
+        model = self.model_
+        _, offset, gain = model.geometry.space
+        units = len(model.weights)
+        if not isinstance(n, Integral) or not 1 <= n <= units:
+            raise ValueError(f"n must be a whole number from 1 to the {units} units, not {n!r}.")
+        if n == 1:
+            return np.zeros(units, np.int64)
+        if model.metric != "cosine":
+            # The point of each range nearest zero: subtracting it costs no weight a digit.
+            offset = np.clip(0.0, model.weights.min(axis=0), model.weights.max(axis=0))
+        points = (model.weights.astype(np.float64) - offset) * gain
+        if model.metric == "cosine":
+            points /= np.linalg.norm(points, axis=1, keepdims=True).clip(1e-300)
+        edges = model.geometry.grid().edges().astype(np.int32)
+        links = coo_array((np.ones(len(edges)), tuple(edges.T)), shape=(units, units))
+        return AgglomerativeClustering(n, connectivity=links).fit_predict(points)
+
+    def _local_rows(self, X: Any, sample_weight: Any, earlier: M | None) -> tuple[LocalRows, State]:
+        """The rows to train on, and the fields to start from."""
+        rows, state = training_rows(self, X, earlier)
+        weights = validation.sample_weights(sample_weight, len(rows))
+        return LocalRows.of(rows, weights, self._quietly), earlier.state() if earlier else state

@@ -1,0 +1,235 @@
+"""A fitted map, what an analyst asks of it, and the maps whose units carry answers."""
+
+import math
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from classicnets import _core
+from classicnets.core import memory
+from classicnets.core.calls import DEFAULT, Call, quiet
+from classicnets.core.model import Classifier, Output, Outputs, Regressor, Request
+from classicnets.core.scaling import ScaledModel
+from classicnets.core.state import REAL, Array, Flag, Plain, Several, Shaped, State
+from classicnets.networks.som.geometry import METRICS, TOPOLOGIES, Geometry
+
+# A neighbour's rows count for a twentieth of a unit's own: enough to settle ties and fill gaps.
+_LABEL_SIGMA = 0.4
+# The least share of all the weight that gives a unit its answer. Less would underflow in products.
+_FAINTEST = 1e-100
+
+
+class Assignment(NamedTuple):
+    """How a map's final weights divide the training rows."""
+
+    # The weighted sum of the distances to the winners, and the sum of those weights.
+    distance: float
+    weight: float
+    # A supervised map's `totals` over these rows.
+    totals: Array | None
+    # Each row's winner, unless they are too many to keep or a sample stood in for them.
+    units: Array | None
+
+
+class MapModel(ScaledModel):
+    row_methods: ClassVar[tuple[str, ...]] = ("predict", "winners", "impute")
+    takes_gaps = True
+    loss_name = "quantization error"
+
+    shape: Annotated[tuple[int, int], Several(Plain(int))]
+    topology: Annotated[str, Plain(str, TOPOLOGIES)]
+    toroidal: Flag
+    metric: Annotated[str, Plain(str, METRICS)]
+    feature_weights: Annotated[Array, Shaped("features")]
+    weights: Annotated[Array, Shaped("units", "features", dtypes=REAL)]
+    feature_means: Annotated[Array, Shaped("features")]
+    loss_curve: Annotated[Array, Shaped("*")]
+    # The weight of the rows behind each batch-trained value, which partial_fit adds to.
+    mass: Annotated[Array | None, Shaped("units", "features")] = None
+
+    @classmethod
+    def concluded(cls, state: State, assignment: Assignment, call: Call) -> Self:
+        """The model of a finished training."""
+        raise NotImplementedError
+
+    def check(self) -> None:
+        if len(self.shape) != 2 or math.prod(self.shape) != len(self.weights):
+            raise ValueError(
+                f"shape_ {self.shape} does not match {len(self.weights)} rows of weights_"
+            )
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.weights.dtype
+
+    @property
+    def geometry(self) -> Geometry:
+        return Geometry.of(self.state(), self.dtype)
+
+    def pack(self, call: Call) -> _core.Som:
+        return self.geometry.core(self.weights, quiet(call))
+
+    def summary(self) -> dict[str, Any]:
+        return {"shape": self.shape}
+
+    def winners(self, X: Any, call: Call = DEFAULT) -> tuple[Array, Array]:
+        return self.by_rows(X, self.engine(call).winners, call)
+
+    def units(self, X: Any, call: Call = DEFAULT) -> Array:
+        return self.by_rows(X, self.engine(call).units, call).reshape(-1)
+
+    def quantization_error(self, X: Any, call: Call = DEFAULT) -> float:
+        units, distances = self.winners(X, call)
+        if not (observed := units >= 0).any():
+            raise ValueError("X has no row with an observed value")
+        return float(distances.mean(where=observed))
+
+    def topographic_error(self, X: Any, diagonal: bool, call: Call = DEFAULT) -> float:
+        return self.engine(call).topographic_error(self.rows(X), diagonal, call)
+
+    def hits(self, X: Any, call: Call = DEFAULT) -> Array:
+        counts = np.bincount(self.units(X, call) + 1, minlength=len(self.weights) + 1)
+        return counts[1:].reshape(self.shape)
+
+    def impute(self, X: Any, call: Call = DEFAULT) -> Array:
+        filled = self.rows(X).copy()
+        units = self.engine(call).units(filled, call)[:, 0]
+        rows, columns = np.nonzero(np.isnan(filled))
+        filled[rows, columns] = np.vstack([self.weights, self.feature_means])[units[rows], columns]
+        return filled
+
+    def distances(self, X: Any, call: Call = DEFAULT) -> Array:
+        rows, engine = self.rows(X), self.engine(call)
+        single = rows.dtype == self.dtype == np.float32
+        memory.require_memory(len(rows) * len(self.weights) * (4 if single else 8), "transform")
+        distances = engine.distances(rows, single, call)
+        # Distances between values near the end of float32's range do not fit in it.
+        if single and distances.size and distances.max() == np.inf:
+            return engine.distances(rows, False, call)
+        return distances
+
+    def unit_columns(self, units: Array, request: Request) -> Outputs:
+        """The answers of these winners."""
+        raise NotImplementedError
+
+    def output_columns(self, X: Any, request: Request, call: Call) -> Outputs:
+        units, distances = self.winners(X, call)
+        row, column = np.where(units < 0, -1, np.divmod(units, self.shape[1]))
+        position = {"row": Output(row, "index"), "column": Output(column, "index")}
+        return self.unit_columns(units, request) | position | {"distance": Output(distances)}
+
+
+class SOMModel(MapModel):
+    row_methods = (*MapModel.row_methods, "score_samples", "transform")
+
+    # The winners of the rows last trained on.
+    training_units: Annotated[Array | None, Shaped("*", dtypes=("int64",))] = None
+
+    @classmethod
+    def concluded(cls, state: State, assignment: Assignment, call: Call) -> Self:
+        state = state | {"training_units": assignment.units}
+        return cls(**state)
+
+    def score_samples(self, X: Any, call: Call = DEFAULT) -> Array:
+        return self.by_rows(X, self.engine(call).normality, self.feature_weights, call)
+
+    def unit_columns(self, units: Array, request: Request) -> Outputs:
+        return {"prediction": Output(units)}
+
+    def figures(self, X: Any, call: Call) -> tuple[int, dict[str, float]]:
+        units, distances = self.winners(X, call)
+        if not (observed := units >= 0).any():
+            return 0, {}
+        return int(observed.sum()), {
+            "quantization_error": float(distances.mean(where=observed)),
+            "topographic_error": self.topographic_error(X, False, call),
+        }
+
+
+class _SupervisedMap(MapModel):
+    # Both have a last row for rows with nothing observed, which unit −1 indexes.
+    # For each unit: its rows' weight by class, or their weighted targets and then their weight.
+    totals: Annotated[Array, Shaped("units and one", "*")]
+    answers: Annotated[Array, Shaped("units and one", "*")]
+
+    @classmethod
+    def concluded(cls, state: State, assignment: Assignment, call: Call) -> Self:
+        totals = assignment.totals + state.get("totals", 0)
+        answers = cls._answers(Geometry.of(state, np.float64), totals, quiet(call))
+        state = state | {"totals": totals, "answers": answers}
+        return cls(**state)
+
+    @staticmethod
+    def _answers(geometry: Geometry, totals: Array, call: Call) -> Array:
+        raise NotImplementedError
+
+    def check(self) -> None:
+        super().check()
+        if len(self.answers) != len(self.weights) + 1:
+            raise ValueError("answers must have a row for each unit, and one more")
+
+
+class SOMClassifierModel(_SupervisedMap, Classifier):
+    row_methods = (*MapModel.row_methods, "predict_proba")
+
+    @staticmethod
+    def _answers(geometry: Geometry, totals: Array, call: Call) -> Array:
+        shares = _smoothed(geometry, totals, slice(None), call)
+        return shares / shares.sum(axis=1, keepdims=True)
+
+    def check(self) -> None:
+        super().check()
+        if not self.totals.shape[1] == self.answers.shape[1] == len(self.classes):
+            raise ValueError("classes_ must have a label for each of the units' shares")
+
+    def decide(self, X: Any, call: Call = DEFAULT) -> Array:
+        return self.answers.argmax(axis=1)[self.units(X, call)]
+
+    def predict_proba(self, X: Any, call: Call = DEFAULT) -> Array:
+        return self.answers[self.units(X, call)]
+
+    def unit_columns(self, units: Array, request: Request) -> Outputs:
+        columns = {"prediction": Output(self.answers.argmax(axis=1)[units], "label")}
+        return columns | (
+            {"proba": Output(self.answers[units], "per class")} if request.proba else {}
+        )
+
+
+class SOMRegressorModel(_SupervisedMap, Regressor):
+    # Whether the targets were a vector, as the answers then are.
+    flat_output: Flag
+
+    @staticmethod
+    def _answers(geometry: Geometry, totals: Array, call: Call) -> Array:
+        sums = _smoothed(geometry, totals, slice(-1, None), call)
+        return sums[:, :-1] / sums[:, -1:]
+
+    def check(self) -> None:
+        super().check()
+        if not 0 < self.answers.shape[1] == self.totals.shape[1] - 1:
+            raise ValueError("totals must have a column for each output, and one more")
+
+    def predict(self, X: Any, call: Call = DEFAULT) -> Array:
+        units = self.units(X, call)
+        return self.answers[units, 0] if self.flat_output else self.answers[units]
+
+    def unit_columns(self, units: Array, request: Request) -> Outputs:
+        return {"prediction": Output(self.answers[units], "per target")}
+
+
+def _smoothed(geometry: Geometry, totals: Array, weights: slice, call: Call) -> Array:
+    """Each unit's totals with its neighbours', and in the last row those of all the rows.
+
+    The columns `weights` add up to a unit's weight. A unit with no row nearby takes a wider
+    neighbourhood, and failing that all the rows. They replace each other and never add, so a huge
+    target far away has no effect.
+    """
+    totals = totals / totals[:, weights].sum()
+    own, unreached = np.ascontiguousarray(totals[:-1]), np.arange(len(totals) - 1)
+    smoothed = np.tile(totals.sum(axis=0), (len(totals), 1))
+    for sigma in (_LABEL_SIGMA, max(geometry.shape) / 20 + 1):
+        if len(unreached):
+            near = geometry.grid().smooth(own, "gaussian", sigma, call)[unreached]
+            reached = near[:, weights].sum(axis=1) > _FAINTEST
+            smoothed[unreached[reached]], unreached = near[reached], unreached[~reached]
+    return smoothed

@@ -1,0 +1,48 @@
+"""Pictures of a self-organising map."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import SubFigure
+from sklearn.base import is_classifier, is_regressor
+
+from classicnets.networks.som.plots import maps, plane
+from classicnets.toolkits.drawing import inputs, style
+from classicnets.toolkits.drawing.panels import Summary
+
+_MOST_PLANES = 30
+
+
+def summary(model: Any, X: Any, y: Any) -> Summary:
+    network = inputs.network(model)
+    panels = [partial(maps.u_matrix, model), partial(maps.hits, model, X)]
+    parts = Summary([*panels], strip=partial(_planes, model)).with_losses(model)
+    if is_regressor(network):
+        return parts.with_answers(model, X, y)
+    if is_classifier(network):
+        parts.panels.append(partial(maps.label_map, model))
+        parts.key_inches = style.legend_width(network.classes_)
+    elif network.n_features_in_ == 2:
+        parts.panels.append(partial(plane.lattice, model, X))
+    return parts
+
+
+def _planes(model: Any, width: float) -> tuple[float, Callable[[SubFigure], list[Axes]]]:
+    network = inputs.network(model)
+    features, (plane_width, plane_height) = network.n_features_in_, maps.panel_inches(network)
+    shown = min(features, _MOST_PLANES)
+    across = min(shown, int(width / plane_width))
+    rows = math.ceil(shown / across)
+
+    def draw(band: SubFigure) -> list[Axes]:
+        grid = band.add_gridspec(rows, across)
+        axes = [band.add_subplot(grid[at]) for at in range(shown)]
+        band.suptitle(
+            "Component planes" + f": the first {shown} of {features}" * (shown < features)
+        )
+        return list(maps.component_planes(model, range(shown), ax=axes))
+
+    return rows * plane_height + 0.3, draw

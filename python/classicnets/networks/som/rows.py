@@ -1,0 +1,97 @@
+"""What training asks of its data, and rows in memory that answer it."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from classicnets import _core
+from classicnets.core import memory, scaling
+from classicnets.core.calls import Call
+from classicnets.core.state import Array
+from classicnets.networks.som.geometry import Geometry
+from classicnets.networks.som.model import Assignment
+
+
+class Rows(Protocol):
+    """They need not be on one machine."""
+
+    @property
+    def dtype(self) -> Any: ...
+
+    def columns(self) -> scaling.Columns: ...
+
+    def counts(self) -> tuple[int, float]:
+        """The rows of positive weight, and how many observations they stand for."""
+
+    def take(self, ranks: Array) -> tuple[Array, Array]:
+        """The rows of these ranks among those of positive weight, and their weights."""
+
+    def statistics(self, geometry: Geometry, weights: Array) -> tuple[Array, float, float]:
+        """As `_core.Som.statistics`, over all the rows."""
+
+    def assignment(self, geometry: Geometry, weights: Array, *, sampled: bool) -> Assignment:
+        """Of all the rows or, where there is no time for that, of a sample."""
+
+
+class LocalRows(NamedTuple):
+    rows: Array
+    weights: Array
+    call: Call
+    # The latest winners, which tell the next search where to look first.
+    units: Array
+    # A supervised map's: a vector of codes among `classes`, or a matrix of values.
+    targets: Array | None = None
+    classes: int = 0
+
+    @classmethod
+    def of(
+        cls, rows: Array, weights: Array, call: Call, targets: Array | None = None, classes: int = 0
+    ) -> "LocalRows":
+        return cls(rows, weights, call, np.full(len(rows), -1), targets, classes)
+
+    @property
+    def dtype(self) -> Any:
+        return self.rows.dtype
+
+    def columns(self) -> scaling.Columns:
+        return scaling.Columns.of(self.rows, self.weights, self.call)
+
+    def counts(self) -> tuple[int, float]:
+        count = int(np.count_nonzero(self.weights))
+        are_repeats = (self.weights == np.round(self.weights)).all()
+        return count, float(self.weights.sum()) if are_repeats else count
+
+    def take(self, ranks: Array) -> tuple[Array, Array]:
+        chosen = np.flatnonzero(self.weights)[ranks]
+        return self.rows[chosen], self.weights[chosen]
+
+    def statistics(self, geometry: Geometry, weights: Array) -> tuple[Array, float, float]:
+        core = geometry.core(weights, self.call)
+        return core.statistics(self.rows, self.weights, self.call, self.units)
+
+    def assignment(self, geometry: Geometry, weights: Array, *, sampled: bool) -> Assignment:
+        core = geometry.core(weights, self.call)
+        step = 1 + len(self.rows) // max(16, 10**8 // weights.size) if sampled else 1
+        if step == 1:
+            return self.assigned(core, len(weights))
+        chosen = np.flatnonzero(self.weights)[::step]
+        targets = None if self.targets is None else self.targets[chosen]
+        part = self.of(self.rows[chosen], self.weights[chosen], self.call, targets, self.classes)
+        return part.assigned(core, len(weights))._replace(units=None)
+
+    def assigned(self, core: _core.Som, units: int) -> Assignment:
+        _, distance, weight = core.statistics(self.rows, self.weights, self.call, self.units)
+        return Assignment(distance, weight, self._totals(units), self.units)
+
+    def _totals(self, units: int) -> Array | None:
+        if self.targets is None:
+            return None
+        winners, weights, classes = self.units % (units + 1), self.weights, self.classes
+        if self.targets.ndim == 1:
+            memory.require_memory(units * classes * 8 * 8, f"{units} units by {classes} classes")
+            cells = winners * classes + self.targets
+            return np.bincount(cells, weights, (units + 1) * classes).reshape(units + 1, classes)
+        shape = (len(weights), units + 1)
+        membership = csr_array((weights, winners, np.arange(len(weights) + 1)), shape=shape)
+        return np.column_stack([membership.T @ self.targets, membership.sum(axis=0)])

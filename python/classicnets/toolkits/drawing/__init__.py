@@ -1,0 +1,1 @@
+"""The look and the pictures that several networks share."""
