@@ -14,20 +14,21 @@ from classicnets.core.model import Wrapper
 from classicnets.core.state import Array
 from classicnets.networks.som.estimator import KohonenMap
 from classicnets.networks.som.unsupervised import SOM
+from classicnets.tables.limits import LONGEST_LINE
 from classicnets.tables.som_pak_syntax import COUNT, MAP_HEADER, TERMS, Contents, parse, quoted
 
 __all__ = ["Contents", "read", "read_data", "read_map", "write_data", "write_map"]
 
 _TOPOLOGIES = {"hexa": "hexagonal", "rect": "rectangular"}
 # SOM_PAK reads a line into 10,000 bytes, with its line feed and a zero.
-_LONGEST_LINE = 9_998
+_LONGEST_WRITTEN = 9_998
 
 
 def read(path: FilePath) -> Contents:
     """A data or map file's rows, with their labels, weights and component names."""
     try:
         with open(path, encoding="utf-8-sig") as file:
-            return parse(file, os.fspath(path))
+            return parse(iter(lambda: file.readline(LONGEST_LINE + 2), ""), os.fspath(path))
     except UnicodeDecodeError:
         raise ValueError(f"{os.fspath(path)} is not UTF-8 text: save it as UTF-8.") from None
 
@@ -121,7 +122,7 @@ def _write(path: FilePath, header: str, rows: Array, labels: Any, names: Any) ->
         file.writelines(map(_fitting, top))
         for row, ending in zip(rows, endings, strict=True):
             line = _digits(row) + ending
-            if len(line.encode()) > _LONGEST_LINE and row.dtype == np.float64:
+            if len(line.encode()) > _LONGEST_WRITTEN and row.dtype == np.float64:
                 with np.errstate(over="ignore"):
                     single = row.astype(np.float32)
                 if not np.isinf(single).any():
@@ -143,10 +144,10 @@ def _digits(row: Array) -> str:
 
 def _fitting(line: str) -> bytes:
     data = line.encode()
-    if len(data) > _LONGEST_LINE:
+    if len(data) > _LONGEST_WRITTEN:
         raise ValueError(
-            f"SOM_PAK reads lines of up to {_LONGEST_LINE:,} characters, and the one that starts "
-            f"{quoted(line)} would have {len(data):,}."
+            f"SOM_PAK reads lines of up to {_LONGEST_WRITTEN:,} characters, and the one that "
+            f"starts {quoted(line)} would have {len(data):,}."
         )
     return data + b"\n"
 

@@ -62,7 +62,7 @@ def test_set_takes_python_values():
         (f"{FIT} --set spread=-1", "'spread' parameter"),
         (f"{FIT} --set spread", "name=value"),
         (f"{FIT} --ignore nothing", "no column 'nothing'"),
-        (f"{FIT} --target colour", "more than one --target"),
+        (f"{FIT} --target colour", "more than one target"),
         (f"{FIT} --holdout 0.001", "too few"),
         (f"{FIT} --encoding rot13", "no encoding"),
         ("fit pnn plants.csv -o model", "needs --target"),

@@ -17,7 +17,7 @@ from processes import posix
 
 import classicnets
 from classicnets.cli import commands
-from classicnets.tables import lines
+from classicnets.tables.reading import delimited
 
 pytestmark = [posix, pytest.mark.usefixtures("model")]
 
@@ -41,7 +41,7 @@ def started(command, hangup=signal.SIG_DFL):
 def feed(process):
     """More than a pipe holds, so that the process has begun to read once this returns."""
     header, body = plants(1000).write_csv().encode().split(b"\n", 1)
-    process.stdin.write(header + b"\n" + body * (2 * lines.BLOCK_LINES // 1000))
+    process.stdin.write(header + b"\n" + body * (2 * delimited.BLOCK_LINES // 1000))
     process.stdin.flush()
 
 
@@ -89,7 +89,7 @@ def test_a_hangup_is_ignored_under_nohup():
         process.send_signal(signal.SIGHUP)
         process.stdin.close()
         assert process.wait(60) == 0
-    assert len(pl.read_csv("out.csv")) == 2 * lines.BLOCK_LINES
+    assert len(pl.read_csv("out.csv")) == 2 * delimited.BLOCK_LINES
 
 
 def test_nothing_starts_a_thread_before_the_signals_are_blocked():

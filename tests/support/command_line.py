@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from classicnets.cli import commands
-from classicnets.tables import lines, table
+from classicnets.tables.reading import delimited, table
 
 
 def run(command, stdin=None):
@@ -77,5 +77,5 @@ def model(folder):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(lines, "BLOCK_BYTES", 700)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 700)
     monkeypatch.setattr(table, "BLOCK_CELLS", 1)

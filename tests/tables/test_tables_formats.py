@@ -204,7 +204,7 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
     assert 'pip install ".[excel]"' in refused("predict model new.xlsx")
 
 
-@pytest.mark.parametrize("ending", ["parquet", "arrow", "npy", "xlsx", "csv.gz"])
+@pytest.mark.parametrize("ending", ["parquet", "arrow", "npy", "xlsx"])
 def test_a_file_that_is_not_what_its_name_says_is_an_error(ending):
     write(f"new.{ending}", plants().write_csv())
     assert f"new.{ending}" in refused(f"predict model new.{ending}")

@@ -112,7 +112,8 @@ def test_the_network_must_be_a_fitted_one():
 def test_an_identifier_column_says_what_to_do():
     plants().with_columns(code="P-" + pl.col("code")).write_csv("plants.csv")
     command = "fit pnn plants.csv --target kind -o model"
-    assert "--ignore code" in refused(command)
+    assert "Left out code: it is an identifier or free text." in ok(command)
+    assert "--categorical code" in refused(f"{command} --columns code,mass")
     ok(f"{command} --categorical code")
     assert len(classicnets.load("model").encoded_names_) == 66
 

@@ -87,8 +87,7 @@ def test_a_form_reads_alike_in_small_blocks(form):
 
 @pytest.mark.parametrize("form", ["title", "padded title", "semicolons", "trailing separator"])
 def test_the_header_is_found_without_known_names(form):
-    from classicnets.tables.reading import open_table
-    from classicnets.tables.table import ReadOptions
+    from classicnets.tables.reading import ReadOptions, open_table
 
     write("other.csv", SAME[form])
     with open_table("other.csv", ReadOptions()) as table:
@@ -129,7 +128,7 @@ def test_a_repeated_name_matters_only_if_the_column_is_used():
 
 
 @pytest.mark.usefixtures("small_blocks")
-@pytest.mark.parametrize("word", ["heavy", "#DIV/0!", "NA", "inf", "1e200", "12 kg", "true"])
+@pytest.mark.parametrize("word", ["heavy", "#DIV/0!", "-", "inf", "1e200", "12 kg", "true"])
 @pytest.mark.parametrize("line", [2, 333, 601])
 def test_a_stray_word_is_an_error_with_its_place(word, line):
     cells = plants(600).cast(pl.String)
@@ -166,7 +165,7 @@ def test_line_numbers_count_titles_blanks_and_line_breaks_in_cells(note, inches)
         ('"1,0.5,1200.0,red,2024-01-01,NA', "a quoted cell is not closed"),
         ("1,,1200.0,red,2024-01-01,NA", "column 'width': the value is missing"),
         ("1,0.5,1200.0,red,2024-02-30,NA", "column 'sown': '2024-02-30' is not a date"),
-        ("1,0.5,1200.0,red,1/31/24,NA", "four-digit year"),
+        ("1,0.5,1200.0,red,1/31/24,NA", "--day-first or --month-first"),
         ("1,0.5,1200.0,red,01/02/2024,NA", "--day-first or --month-first"),
         ("1,0.5,1200.0,pink,2024-01-01,NA", "'pink' was not seen in training"),
         ('1,0.5,"1,200",red,2024-01-01,NA', "--decimal point or --decimal comma"),
@@ -239,7 +238,7 @@ def test_a_bad_byte_far_down_names_the_option():
 
 def test_a_cut_gzip_file_is_an_error():
     write("other.csv.gz", gzip.compress(CLEAN.encode())[:-40])
-    assert "not a whole gzip file" in refused("predict model other.csv.gz")
+    assert "other.csv.gz is damaged or cut short" in refused("predict model other.csv.gz")
 
 
 def test_empty_and_header_only_files():

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from classicnets.jobs.answers import Answerer
     from classicnets.jobs.scorer import Scorer
-    from classicnets.tables.table import Table
+    from classicnets.tables.reading import Table
     from classicnets.toolkits.dask.tasks import Parcel
 
 _SECONDS_TO_CONNECT = 15
@@ -130,7 +130,7 @@ def _answers(
 ) -> Generator[tuple["pl.DataFrame", "Table"], None, None]:
     """Each block's output and its table. Reading has no thread of its own: the cores are Dask's."""
     from classicnets.jobs.batch import Job, joined
-    from classicnets.tables.table import ReadOptions
+    from classicnets.tables.reading import ReadOptions
 
     job, keep = Job(scorer, [path], ReadOptions(**request.reading), request.columns), request.keep
     with closing(job.batches(keep, lambda t: t.find_listed(keep), answerer.width)) as batches:

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from classicnets.cli import advice
 from classicnets.core.extras import MissingExtraError
 from classicnets.core.terminal import printable
 
@@ -40,7 +41,7 @@ class PlainErrors(click.Group):
         except MemoryError as error:
             raise click.ClickException(f"There is not enough memory. {error}".strip()) from None
         except (ValueError, TypeError, ArithmeticError, MissingExtraError) as error:
-            raise click.ClickException(str(error)) from None
+            raise click.ClickException(advice.worded(error, ctx.invoked_subcommand)) from None
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -43,7 +43,7 @@ def evaluate(
       classicnets evaluate model.safetensors test.parquet --target truth --json
     """
     from classicnets.jobs.batch import Job
-    from classicnets.tables.table import ReadOptions
+    from classicnets.tables.reading import ReadOptions
 
     loaded = options.load_scorer(model, jobs, missing)
     with row_progress() as progress:

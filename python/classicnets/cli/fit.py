@@ -1,7 +1,8 @@
 """`classicnets fit`."""
 
 import os
-from typing import Any
+import shlex
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,6 +10,9 @@ from classicnets.cli import options, picture, reports
 from classicnets.cli.progress import on_terminal
 from classicnets.cli.settings import new_estimator, parse_settings
 from classicnets.core import files, registry
+
+if TYPE_CHECKING:
+    from classicnets.jobs.training import Training
 
 KINDS = [kind.name for kind in registry.KINDS]
 
@@ -91,8 +95,7 @@ def fit(
 
     from classicnets import save
     from classicnets.jobs.training import Plan, train
-    from classicnets.tables.reading import open_table
-    from classicnets.tables.table import ReadOptions
+    from classicnets.tables.reading import ReadOptions, open_table
 
     estimator = new_estimator(registry.named(kind), settings)
     # These describe this run, not the model, so they are not saved.
@@ -117,12 +120,28 @@ def fit(
     lines = [f"Trained on {rows:,} row{'s' * (rows > 1)} of {table.source}."]
     lines += reports.model_lines(reports.describe(training.scorer))
     lines += [f"Left out {name or 'the unnamed column'}: {why}." for name, why in training.skipped]
+    lines += _row_lines(training, table.empty_rows)
     if training.holdout:
         lines += ["", "On the held-out rows:", *reports.quality_lines(training.holdout)]
     reports.show([*lines, "", f"Saved {output}."])
     if plot is not None:
         picture.save(training, plot)
         reports.show([f"Saved {plot}."])
+
+
+def _row_lines(training: "Training", empty_rows: int) -> list[str]:
+    lines = []
+    if count := training.without_target:
+        lines.append(f"Left out {count:,} row{'s' * (count > 1)} without a target.")
+    if empty_rows:
+        lines.append(f"Skipped {empty_rows:,} empty row{'s' * (empty_rows > 1)} among the data.")
+    for label, count in training.gap_like_labels.items():
+        option = shlex.quote(f"{training.model.targets_[0]}={label}")
+        lines.append(
+            f"{label!r} is a class, of {count:,} row{'s' * (count > 1)}. "
+            f"If it means that the label is missing, add --na {option}."
+        )
+    return lines
 
 
 def _check_request(kind: str, target: tuple[str, ...], holdout: float | None) -> None:

@@ -38,6 +38,16 @@ def _decimal(_: click.Context, __: click.Parameter, word: str | None) -> str | N
     return word and {"point": ".", "comma": ","}[word]
 
 
+def _gap_words(
+    _: click.Context, __: click.Parameter, given: tuple[str, ...]
+) -> tuple[tuple[str | None, str], ...]:
+    """`=WORD` is for a word that holds an equals sign itself."""
+    parts = (
+        text.partition("=") if text.startswith("=") else text.rpartition("=") for text in given
+    )
+    return tuple((column or None, word) for column, _, word in parts)
+
+
 def _jobs(_: click.Context, __: click.Parameter, count: int | None) -> int | None:
     # Polars sizes its pool once, from this variable.
     if count is not None and "polars" not in sys.modules:
@@ -76,7 +86,13 @@ _READING = [
         default=None,
         help="How to read 01/02/2024, where the file does not show it.",
     ),
-    click.option("--na", multiple=True, metavar="WORD", help="A word that means an empty cell."),
+    click.option(
+        "--na",
+        multiple=True,
+        metavar="[COLUMN=]WORD",
+        callback=_gap_words,
+        help="A word or a number that means an empty cell, in one column or in all.",
+    ),
     click.option("--sheet", metavar="NAME", help="The sheet to read from a workbook."),
 ]
 

@@ -67,7 +67,7 @@ def predict(
     options.refuse_overwriting(output, [model, *data])
 
     from classicnets.jobs.batch import Job
-    from classicnets.tables.table import ReadOptions
+    from classicnets.tables.reading import ReadOptions
 
     loaded = options.load_scorer(model, jobs, missing)
     # A bar would be drawn across rows that go to the same terminal.

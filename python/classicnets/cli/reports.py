@@ -20,6 +20,7 @@ _USES = {
     "number": "number",
     "flag": "true or false, as 1 or 0",
     "date": "date, as days since 1970",
+    "duration": "duration, in days",
     "pattern": "pattern, read as text",
     "byte": "8 packed bits",
     "word": "64 packed bits",
@@ -52,6 +53,7 @@ def describe(scorer: "Scorer") -> dict[str, Any]:
         "scale": fitted.pop("scale", parameters.get("scale")),
         "columns": list(scorer.schema.columns),
         "features": len(scorer.schema.recipe.feature_names),
+        "dialect": scorer.schema.reading.plain(),
         "missing": scorer.missing_rule,
         "targets": list(scorer.schema.targets),
         "classes": None if model.labels is None else model.labels.tolist(),
@@ -80,6 +82,11 @@ def model_lines(model: dict[str, Any]) -> list[str]:
     if "scale" in model["parameters"]:
         chosen = " (chosen by leave-one-out)" if model["parameters"]["scale"] == "auto" else ""
         lines.append(f"Scaling: {model['scale'] or 'none'}{chosen}")
+    if model["dialect"].get("decimal") == ",":
+        lines.append("Decimal mark: comma")
+    if words := model["dialect"].get("na"):
+        shown = (f"{word!r} in {column}" if column else repr(word) for column, word in words)
+        lines.append(f"Read as empty: {', '.join(shown)}")
     return [*lines, f"Empty cells: {_MISSING[model['missing']]}"]
 
 

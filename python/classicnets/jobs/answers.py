@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from classicnets.core.errors import BadRowError
+from classicnets.core.errors import BadRowError, RemediableError
 from classicnets.core.model import Output, Request
 from classicnets.core.state import Array
 from classicnets.jobs.labels import label_series
 from classicnets.jobs.scorer import Scorer
-from classicnets.tables.table import Block
+from classicnets.tables.reading import Block
 
 
 @contextmanager
@@ -23,10 +23,10 @@ def located(block: Block, features: Sequence[str]) -> Iterator[None]:
     except BadRowError as error:
         if error.argument != "X":
             raise
-        place, column = block.place(error.row), error.column
-        if column is not None or len(features) == 1:
-            place += f", column {column if isinstance(column, str) else features[column or 0]!r}"
-        raise ValueError(f"{place}: {error.reason}") from None
+        column = error.column
+        if not isinstance(column, str) and (column is not None or len(features) == 1):
+            column = features[column or 0]
+        raise block.error(error.row, column, error.reason.removesuffix(".")) from None
 
 
 class Answerer:
@@ -37,7 +37,7 @@ class Answerer:
         self._request = Request(scorer.trained.parameters, proba)
         if proba and "predict_proba" not in self._model.row_methods:
             kind = scorer.trained.kind.class_name
-            raise ValueError(f"This {kind} has no probabilities to write for --proba.")
+            raise RemediableError(f"This {kind} has no probabilities to write.", "proba")
 
     @property
     def width(self) -> int:

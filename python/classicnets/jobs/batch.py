@@ -1,5 +1,6 @@
 """Running a model over files of any size, a block at a time."""
 
+import warnings
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,15 +9,15 @@ from typing import NamedTuple, TypeAlias
 import polars as pl
 
 from classicnets.core.calls import DEFAULT
+from classicnets.core.errors import RemediableError
 from classicnets.core.model import Request
 from classicnets.core.state import Array
 from classicnets.jobs.answers import Answerer
 from classicnets.jobs.quality import Report, quality_of
 from classicnets.jobs.scorer import Scorer
-from classicnets.tables.header import no_header
-from classicnets.tables.reading import open_table
+from classicnets.tables.reading import Block, ReadOptions, Table, block_rows, open_table
+from classicnets.tables.reading.header import no_header
 from classicnets.tables.streaming import read_ahead, write_behind
-from classicnets.tables.table import Block, ReadOptions, Table, block_rows
 from classicnets.tables.writing import output, writer_for
 
 # Told the rows just done and, if it is known, the share of all the input that is done.
@@ -66,14 +67,19 @@ class Job:
                 return table.find_listed(targets)
             return self.scorer.schema.locate_targets(table)
 
-        with read_ahead(self.batches(targets, locate, 1)) as ready:
+        with read_ahead(self.batches(targets, locate, 1, are_targets=True)) as ready:
             for block, inputs, positions, progress in ready:
                 quality.add(self.encoded(block, inputs), block, positions)
                 self.progress(len(block), progress)
         return quality.report()
 
     def batches(
-        self, names: Sequence[str], locate: Callable[[Table], list[int]], answer_width: int
+        self,
+        names: Sequence[str],
+        locate: Callable[[Table], list[int]],
+        answer_width: int,
+        *,
+        are_targets: bool = False,
     ) -> Generator[Batch, None, None]:
         recipe = self.scorer.schema.recipe
         known = [*(self.columns or self.scorer.schema.known_names()), *names]
@@ -83,6 +89,7 @@ class Job:
             with open_table(path, self.options, known) as table:
                 others = locate(table)
                 positions = self._positions(table, others)
+                self.scorer.schema.prepare(table, positions, others if are_targets else ())
                 paired = zip(recipe.columns, positions, strict=True)
                 table.expect_numbers({at for c, at in paired if c.kind == "number"} - set(others))
                 for whole in table.blocks([*positions, *others]):
@@ -90,6 +97,9 @@ class Job:
                     for start in range(0, max(len(whole), 1), size):
                         block = whole.take(slice(start, start + size))
                         yield Batch(block, positions, others, share)
+                if count := table.empty_rows:
+                    rows = f"{count:,} empty row{'s' * (count > 1)}"
+                    warnings.warn(f"Skipped {rows} among the data of {table.source}.", stacklevel=1)
 
     def encoded(self, block: Block, inputs: list[int]) -> Array:
         return self.scorer.schema.recipe.encode(block, inputs, self.scorer.missing_rule)
@@ -102,9 +112,8 @@ class Job:
             return positions
         positions = table.find_listed(self.columns)
         if len(positions) != (count := len(self.scorer.schema.columns)):
-            raise ValueError(
-                f"--columns names {len(positions)} columns, but the model has {count}."
-            )
+            problem = f"{len(positions)} columns are named, but the model has {count}."
+            raise RemediableError(problem, "columns_in_order")
         return positions
 
     def _refuse_data_as_header(self, table: Table, positions: list[int]) -> None:

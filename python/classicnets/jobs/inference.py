@@ -1,50 +1,31 @@
 """Deciding from the training rows how each column is to be used."""
 
-import re
 from collections.abc import Collection, Sequence
 
 import polars as pl
 
+from classicnets.core.errors import RemediableError
 from classicnets.jobs.recipe import Column
-from classicnets.tables import cells, names
-from classicnets.tables.dates import looks_like_date
-from classicnets.tables.header import no_header
-from classicnets.tables.numbers import looks_numeric
-from classicnets.tables.table import Block
+from classicnets.tables import names
+from classicnets.tables.reading import Block, cells
+from classicnets.tables.reading.dates import looks_like_date
+from classicnets.tables.reading.header import no_header
+from classicnets.tables.reading.numbers import looks_numeric
 
-MOST_CATEGORIES = 100
+MOST_CATEGORIES = 1000
 _PATTERNS_SAMPLED = 100_000
 
-_IDENTIFIER_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|unnamed: 0)|.*[a-z]I[dD]")
-# What spreadsheets and statistics packages put where a number is lacking.
-_NO_NUMBER = r"(?i)^(#.*|n/?a|null|none|[-?.–—]+)$"
+# What else spreadsheets and statistics packages put where a number is lacking.
+_NO_NUMBER = r"(?i)^(#.*|none|[-?.–—]+)$"
+_AMOUNT = r"^[-+(]?(\p{Sc} ?[-+]?\d[\d.,]*|\d[\d.,]* ?(%|\p{Sc}|°?\p{L}{1,4}))\)?$"
 
 
-def reason_to_skip(block: Block, position: int) -> str | None:
-    """Why a column that nobody asked for by name is no input."""
-    name, column = block.table.names[position].strip(), block[position]
-    if position in block.table.annotations:
-        return "it labels the rows"
-    if not cells.is_plain(column):
-        return None
-    if column.null_count() == len(column) or (cells.is_text(column) and _is_blank(block, position)):
-        return "it is empty"
-    if name and not _IDENTIFIER_NAME.fullmatch(name):
-        return None
-    text = cells.text(block, position)
-    is_whole = text.str.contains(r"^\d+([.,]0+)?$").all()
-    if text.n_unique() == len(text) > 1 and (is_whole or (not name and position == 0)):
-        return "it identifies the rows"
-    return None
+class FreeTextError(RemediableError):
+    """A column has too many different values to be categories."""
 
 
 def infer(block: Block, position: int, *, categorical: bool) -> Column:
     name, column = block.table.names[position], block[position]
-    if not name.strip():
-        raise ValueError(
-            f"{block.table.source}: column {position + 1} has values but no name. "
-            "Name it, or choose the columns with --columns."
-        )
     if not categorical:
         if column.dtype.is_numeric():
             return Column(name, "number")
@@ -52,22 +33,33 @@ def infer(block: Block, position: int, *, categorical: bool) -> Column:
             return Column(name, "flag")
         if column.dtype in (pl.Date, pl.Datetime):
             return Column(name, "date")
+        if column.dtype == pl.Duration:
+            return Column(name, "duration")
         if column.dtype == pl.String:
             if column.cast(pl.Float64, strict=False).null_count() == column.null_count():
                 return Column(name, "number")
-            if kind := _kind_of_text(cells.text(block, position).drop_nulls()):
+            if kind := _kind_of_text(block, position):
                 return Column(name, kind)
     text = cells.text(block, position).drop_nulls()
     categories = text.unique().sort()
-    if not categorical and _identifies(len(categories), len(text)):
-        raise ValueError(
-            f"{block.table.source}: column {name!r} looks like an identifier or free text: "
-            f"{len(categories):,} different values in {len(text):,} rows, such as "
-            f"{names.listed(map(str, text.unique(maintain_order=True)[:3]))}. Leave it out with "
-            f"--ignore {_argument(name)}, or give --categorical {_argument(name)} if they are "
-            "categories. If they are numbers, remove their units and signs."
+    if not categorical and is_free_text(len(categories), len(text)):
+        place = f"{block.table.source}: column {name!r}"
+        examples = names.listed(map(str, text.unique(maintain_order=True)[:3]))
+        if _are_amounts(categories):
+            problem = f"{place} has numbers with units or signs, such as {examples}. Remove those."
+            raise RemediableError(problem, "categorical", column=name)
+        raise FreeTextError(
+            f"{place} looks like an identifier or free text: {len(categories):,} different values "
+            f"in {len(text):,} rows, such as {examples}.",
+            "categorical",
+            column=name,
         )
     return Column(name, "category", categories=tuple(categories))
+
+
+def is_free_text(distinct: int, rows: int) -> bool:
+    """Whether a column of text has too few rows for each of its values to be learnt from."""
+    return distinct > min(MOST_CATEGORIES, max(rows // 2, 5)) or distinct == rows > 3
 
 
 def packed_columns(block: Block, positions: Sequence[int]) -> list[Column]:
@@ -102,29 +94,24 @@ def pattern_encoding(block: Block, position: int) -> str:
         return "symbols"
     if letters & set("0123456789") and letters & set("abcdefABCDEF"):
         return "hex"
-    raise ValueError(
-        f"{table.source}: column {name!r} could be read in more than one way. "
-        "Add --set encoding=hex, --set encoding=symbols or, for integers, --set encoding=packed."
-    )
-
-
-def _is_blank(block: Block, position: int) -> bool:
-    # The first cell nearly always settles it.
-    first = (block[position][0] or "").strip()
-    return first in ("", *block.table.options.na) and cells.text(block, position).is_null().all()
+    problem = f"{table.source}: column {name!r} could be read in more than one way."
+    raise RemediableError(problem, "pattern_encoding")
 
 
 def _is_hex(letters: Collection[str]) -> bool:
     return set(letters) <= set("0123456789abcdefABCDEF")
 
 
-def _kind_of_text(text: pl.Series) -> str | None:
+def _kind_of_text(block: Block, position: int) -> str | None:
     """The kind that most cells are of. The others are then errors, never categories."""
-    counts = text.alias("value").value_counts()
-    values = counts.filter(~pl.col("value").str.contains(_NO_NUMBER))
+    counts = cells.text(block, position).drop_nulls().alias("value").value_counts()
+    values = counts.filter(~pl.col("value").str.contains(f"{cells.USUAL_GAP}|{_NO_NUMBER}"))
     distinct = values["value"]
-    is_flag = distinct.str.to_lowercase().is_in(["true", "false"])
-    tests = {"date": looks_like_date(distinct), "number": looks_numeric(distinct), "flag": is_flag}
+    tests = {
+        "date": looks_like_date(distinct, is_order_given=block.table.options.day_first is not None),
+        "number": looks_numeric(distinct),
+        "flag": distinct.str.to_lowercase().is_in(["true", "false"]),
+    }
     for kind, fits in tests.items():
         by_rows = 2 * values["count"].filter(fits).sum() >= values["count"].sum()
         if fits.any() and (by_rows or 2 * fits.sum() > len(fits)):
@@ -132,9 +119,8 @@ def _kind_of_text(text: pl.Series) -> str | None:
     return None if len(distinct) or len(counts) > 1 else "number"
 
 
-def _identifies(distinct: int, rows: int) -> bool:
-    return distinct > min(MOST_CATEGORIES, max(rows // 2, 5)) or distinct == rows > 3
-
-
-def _argument(name: str) -> str:
-    return name if re.fullmatch(r"[\w.-]+", name) else f'"{name}"'
+def _are_amounts(distinct: pl.Series) -> bool:
+    """Prices or weights are worth mending, where names are only to be left out."""
+    amounts = distinct.filter(distinct.str.contains(_AMOUNT))
+    units = amounts.str.replace_all(r"[-+()\d., ]", "")
+    return 2 * len(amounts) > len(distinct) and units.n_unique() <= 3

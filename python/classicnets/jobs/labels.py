@@ -5,23 +5,51 @@ import polars as pl
 from classicnets.core import validation
 from classicnets.core.state import Array
 from classicnets.jobs.recipe import refuse
-from classicnets.tables import cells
-from classicnets.tables.numbers import looks_numeric
-from classicnets.tables.table import Block
+from classicnets.tables.dtypes import is_text
+from classicnets.tables.reading import Block, cells
+from classicnets.tables.reading.numbers import looks_numeric
 
-_SPREADSHEET_ERROR = r"^\s*#([A-Z/0]+[!?]|N/A)\s*$"
+_SPREADSHEET_ERROR = r"^\s*#[A-Z/0]+[!?]\s*$"
 
 
 def compared(block: Block, position: int) -> pl.Series:
-    """The labels as text that is equal where they are. `NA` is a label like any other."""
-    keys = cells.tidy(cells.plain(block, position))
-    refuse([(keys == "").fill_null(True)], block, [position], "the label is missing")
-    return keys
+    """The labels as text that is equal where they are."""
+    return cells.tidy(cells.plain(block, position))
+
+
+def are_missing(block: Block, position: int, classes: pl.Series | None = None) -> pl.Series:
+    """Which rows have no label. `NA` is a gap among numbers, and a label among text.
+
+    A word for every column's gaps does not count: 0 or -1 would cost a whole class.
+    """
+    keys, words = compared(block, position), block.table.gap_words(position, own_only=True)
+    empty = keys.is_in(["", *words]).fill_null(True)
+    if (
+        gaps := pl.Series(words, dtype=pl.String)
+        .cast(pl.Float64, strict=False)
+        .drop_nulls()
+        .to_list()
+    ):
+        empty |= keys.cast(pl.Float64, strict=False).is_in(gaps).fill_null(False)
+    spelled = keys.str.contains(cells.USUAL_GAP).fill_null(False) & ~empty
+    if not spelled.any():
+        return empty
+    if classes is not None:
+        return empty | (spelled & ~keys.is_in(classes.implode()).fill_null(False))
+    others = keys.filter(~(spelled | empty)).unique()
+    are_values = looks_numeric(others) | others.str.to_lowercase().is_in(list(cells.FLAGS))
+    return empty | spelled if are_values.all() else empty
+
+
+def gap_like(block: Block, position: int) -> dict[str, int]:
+    """The labels that may have been meant as gaps, each with its count."""
+    keys = compared(block, position)
+    return dict(sorted(keys.filter(keys.str.contains(cells.USUAL_GAP)).value_counts().rows()))
 
 
 def training_labels(block: Block, position: int) -> Array:
     keys, labels = compared(block, position), block[position]
-    if not cells.is_text(labels):
+    if not is_text(labels):
         return labels.to_numpy()
     # "cat " is a slip for "cat", not another class: the commonest spelling stands for both.
     spellings = (

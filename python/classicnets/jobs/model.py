@@ -16,7 +16,7 @@ from classicnets.core.state import Array, FieldError, State
 from classicnets.jobs.recipe import Column, Missing, Recipe
 from classicnets.jobs.schema import Schema
 from classicnets.jobs.scorer import Scorer
-from classicnets.tables.table import Table
+from classicnets.tables.reading import Table
 
 
 def _offered(method: str) -> Callable[[Any], Any]:
@@ -58,10 +58,11 @@ class TableModel(Wrapper, BaseEstimator):
         layout: Sequence[str] = (),
         has_names: bool = True,
         missing: str = "error",
+        dialect: dict[str, Any] | None = None,
     ) -> Self:
         plain = [column.plain() for column in columns]
         table = {"columns": plain, "targets": targets, "layout": layout, "has_names": has_names}
-        return cls.restored(estimator, table | {"missing": missing})
+        return cls.restored(estimator, table | {"missing": missing, "dialect": dialect})
 
     @classmethod
     def around(cls, estimator: Any) -> "TableModel":

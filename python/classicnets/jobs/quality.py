@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
+from classicnets.core.errors import RemediableError
 from classicnets.core.state import Array
 from classicnets.jobs import labels
 from classicnets.jobs.answers import Answerer
 from classicnets.jobs.recipe import real_targets
 from classicnets.jobs.scorer import Scorer
-from classicnets.tables import cells
-from classicnets.tables.table import Block
+from classicnets.tables.reading import Block, cells
 
 Report: TypeAlias = dict[str, Any]
 
@@ -27,10 +27,13 @@ class Quality:
 
     def __init__(self, scorer: Scorer) -> None:
         self._scorer, self._answerer = scorer, Answerer(scorer)
-        self._rows = 0
+        self._rows = self._without_target = 0
 
     def add(self, rows: Array, block: Block, targets: Sequence[int]) -> None:
         """Take in the encoded `rows` of `block`, whose right answers are in columns `targets`."""
+        if len(block) and (lacking := self._lacks_target(block, targets)).any():
+            self._without_target += int(lacking.sum())
+            rows, block = rows[~lacking], block.take(np.flatnonzero(~lacking))
         if len(block):
             self._rows += len(block)
             self._add(rows, block, targets)
@@ -38,7 +41,11 @@ class Quality:
     def report(self) -> Report:
         if not self._rows:
             raise ValueError("There are no rows to evaluate.")
-        return {"rows": self._rows, **self._figures()}
+        lacking = {"rows_without_a_target": self._without_target} if self._without_target else {}
+        return {"rows": self._rows, **lacking, **self._figures()}
+
+    def _lacks_target(self, block: Block, targets: Sequence[int]) -> Array:
+        return np.zeros(len(block), bool)
 
     def _add(self, rows: Array, block: Block, targets: Sequence[int]) -> None:
         raise NotImplementedError
@@ -56,19 +63,24 @@ class _ClassQuality(Quality):
     def __init__(self, scorer: Scorer) -> None:
         super().__init__(scorer)
         self._pairs: Counter[tuple[str, str]] = Counter()
+        classes = scorer.model.labels
+        self._known = cells.tidy(
+            labels.label_series(np.array([], int) if classes is None else classes)
+        )
+
+    def _lacks_target(self, block: Block, targets: Sequence[int]) -> Array:
+        return labels.are_missing(block, targets[0], self._known).to_numpy()
 
     def _add(self, rows: Array, block: Block, targets: Sequence[int]) -> None:
         answers = self._answerer(rows, block)
         if len(targets) != 1 or "prediction" not in answers:
-            raise ValueError("Accuracy needs one label a row: one output and one --target column.")
+            raise ValueError("Accuracy needs one label a row: one output and one target.")
         given, truth = answers["prediction"], labels.compared(block, targets[0])
         counts = pl.DataFrame({"truth": truth, "given": cells.tidy(given)}).group_by(pl.all()).len()
         self._pairs.update({(true, answer): count for true, answer, count in counts.rows()})
 
     def _figures(self) -> Report:
-        classes = self._scorer.model.labels
-        classes = np.array([], int) if classes is None else classes
-        known = cells.tidy(labels.label_series(classes)).to_list()
+        known = self._known.to_list()
         pairs = _respelled(self._pairs, known)
         right = sum(count for (true, answer), count in pairs.items() if true == answer)
         names = list(dict.fromkeys([*known, *sorted({label for pair in pairs for label in pair})]))
@@ -101,14 +113,17 @@ class _RegressionQuality(Quality):
         self._mean: Any = 0.0
         self._scatter: Any = 0.0
 
+    def _lacks_target(self, block: Block, targets: Sequence[int]) -> Array:
+        return np.isnan(real_targets(block, targets)).sum(axis=1) > 0
+
     def _add(self, rows: Array, block: Block, targets: Sequence[int]) -> None:
         truth = real_targets(block, targets)
         given = (
             self._answerer(rows, block).select(pl.selectors.starts_with("prediction")).to_numpy()
         )
         if given.shape != truth.shape:
-            raise ValueError(
-                f"The model has {given.shape[1]} outputs, but --target names {truth.shape[1]}."
+            raise RemediableError(
+                f"The model has {given.shape[1]} outputs, not {truth.shape[1]}.", "target"
             )
         self._squared_error += np.square(truth - given).sum(axis=0)
         # Chan's update, which does not cancel when the targets are far from zero.

@@ -9,14 +9,14 @@ import numpy as np
 import polars as pl
 
 from classicnets.core.state import Array, Field
-from classicnets.tables import cells
-from classicnets.tables.cells import CellError
-from classicnets.tables.table import Block
+from classicnets.tables import names
+from classicnets.tables.errors import noted_in, raise_any
+from classicnets.tables.reading import Block, cells, dates
 
 # What becomes of an empty cell. "pass" hands it to the network as NaN.
 Missing: TypeAlias = Literal["error", "median", "pass"]
 
-REAL_KINDS = ("number", "flag", "date", "category")
+REAL_KINDS = ("number", "flag", "date", "duration", "category")
 # For a Hamming network: one column of text, or packed bits in bytes or in 64-bit words.
 EXACT_KINDS = ("pattern", "byte", "word")
 
@@ -94,15 +94,26 @@ class Recipe:
     def encode(self, block: Block, positions: Sequence[int], missing: Missing) -> Array:
         return self.matrix(self.values(block, positions), block, positions, missing)
 
-    def values(self, block: Block, positions: Sequence[int]) -> list[pl.Series]:
-        """One series a column, null where the cell is empty."""
+    def typed(self, block: Block, positions: Sequence[int]) -> list[pl.Series]:
+        """Each column in the type of its kind, null where the cell is empty."""
         paired = list(zip(self.columns, positions, strict=True))
-        numeric = [position for column, position in paired if column.kind == "number"]
-        numbers = iter(cells.numbers(block, numeric))
-        return [
-            next(numbers) if column.kind == "number" else _values(column, block, position)
-            for column, position in paired
-        ]
+        read: dict[int, pl.Series] = {}
+        errors: list[ValueError] = []
+        for kind, together in (("number", cells.numbers), ("date", cells.moments)):
+            if alike := [position for column, position in paired if column.kind == kind]:
+                with noted_in(errors):
+                    read |= zip(alike, together(block, alike), strict=True)
+        for column, position in paired:
+            if column.kind not in ("number", "date"):
+                with noted_in(errors):
+                    read[position] = _typed(column.kind, block, position)
+        raise_any(errors)
+        return [read[position] for position in positions]
+
+    def values(self, block: Block, positions: Sequence[int]) -> list[pl.Series]:
+        """The typed columns as numbers, with a category's index for it."""
+        found = zip(self.columns, self.typed(block, positions), positions, strict=True)
+        return [_values(column, series, block, at) for column, series, at in found]
 
     def matrix(
         self, values: list[pl.Series], block: Block, positions: Sequence[int], missing: Missing
@@ -123,11 +134,9 @@ class Recipe:
                 series if column.fill is None else series.fill_null(column.fill)
                 for column, series in zip(self.columns, values, strict=True)
             ]
-        advice = "Fill it in"
-        if all(column.fill is not None for column in self.columns):
-            advice += ", or add --missing median"
+        can_fill = all(column.fill is not None for column in self.columns)
         gaps = [series.is_null() for series in values]
-        refuse(gaps, block, positions, f"the value is missing. {advice}")
+        refuse(gaps, block, positions, "the value is missing", "missing" if can_fill else None)
         return self._spread(values)
 
     def _spread(self, values: list[pl.Series]) -> Array:
@@ -157,28 +166,52 @@ def _rows(columns: list[pl.Series]) -> Array:
 
 
 def real_targets(block: Block, positions: Sequence[int]) -> Array:
-    """A regression's targets, rows by outputs."""
+    """A regression's targets, rows by outputs, with NaN for a gap."""
     recipe = Recipe(tuple(Column(block.table.names[at], "number") for at in positions))
-    return recipe.encode(block, positions, "error").astype(np.float64)
+    return recipe.encode(block, positions, "pass").astype(np.float64)
 
 
-def refuse(masks: list[pl.Series], block: Block, positions: Sequence[int], problem: str) -> None:
+def refuse(
+    masks: list[pl.Series],
+    block: Block,
+    positions: Sequence[int],
+    problem: str,
+    remedy: str | None = None,
+) -> None:
     """Raise for the first cell that a mask marks."""
     rows = zip(map(cells.first, masks), positions, strict=True)
     if found := [(row, position) for row, position in rows if row is not None]:
-        raise CellError(block, *min(found), problem)
+        raise block.error(*min(found), problem, remedy=remedy)
 
 
-def _values(column: Column, block: Block, position: int) -> pl.Series:
-    match column.kind:
+def _typed(kind: str, block: Block, position: int) -> pl.Series:
+    match kind:
         case "flag":
             return cells.flags(block, position)
-        case "date":
-            return cells.days(block, position, column.day_first)
-        case "category":
-            return cells.codes(block, position, column.categories)
+        case "duration":
+            return cells.durations(block, position)
         case "byte":
             return cells.integers(block, position, 0, 255)
         case "word":
             return cells.integers(block, position, -(2**63), 2**64 - 1)
     return cells.text(block, position)
+
+
+def _values(column: Column, typed: pl.Series, block: Block, position: int) -> pl.Series:
+    match column.kind:
+        case "flag":
+            return typed.cast(pl.Float64)
+        case "date":
+            return dates.days(typed)
+        case "duration":
+            return typed.dt.total_days(fractional=True)
+        case "category":
+            known = typed.cast(pl.Enum(column.categories), strict=False)
+            if (row := cells.first(known.is_null() & typed.is_not_null())) is not None:
+                problem = (
+                    f"{cells.quoted(typed[row])} was not seen in training, where the column held "
+                    f"{names.listed(column.categories)}"
+                )
+                raise block.error(row, position, problem, value=typed[row])
+            return known.to_physical().cast(pl.Float64)
+    return typed

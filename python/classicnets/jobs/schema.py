@@ -1,14 +1,25 @@
 """What a model knows of its table: its columns, its targets, and how to find them in a file."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Annotated, Any, Self
 
+from classicnets.core.errors import RemediableError
 from classicnets.core.model import Model
-from classicnets.core.state import Flag, Plain, Record, Several
+from classicnets.core.state import Field, Flag, Plain, Record, Several
 from classicnets.jobs.recipe import Column, ColumnField, Recipe
 from classicnets.tables import names
-from classicnets.tables.table import Table
+from classicnets.tables.reading import Dialect, Table
+
+
+class _DialectField(Field):
+    """A `Dialect` in its plain form."""
+
+    def owned(self, value: Any) -> dict[str, Any]:
+        try:
+            return Dialect(**value).plain()
+        except TypeError:
+            raise ValueError(f"must describe a dialect, not be {value!r}") from None
 
 
 class Schema(Record):
@@ -17,6 +28,7 @@ class Schema(Record):
     # Every column of the training table, for files that are laid out alike but lack a header.
     layout: Annotated[tuple[str, ...], Several(Plain(str))] = ()
     has_names: Flag = True
+    dialect: Annotated[dict[str, Any] | None, _DialectField()] = None
 
     @classmethod
     def around(cls, model: Model) -> tuple[Self, Model]:
@@ -31,6 +43,20 @@ class Schema(Record):
     @cached_property
     def recipe(self) -> Recipe:
         return Recipe(tuple(Column(**column) for column in self.columns))
+
+    @cached_property
+    def reading(self) -> Dialect:
+        """How the training file was written. Without a `dialect`, its date columns tell a part."""
+        orders = (column["day_first"] for column in self.columns if "day_first" in column)
+        return Dialect(**{"day_first": next(orders, None), **(self.dialect or {})})
+
+    def prepare(self, table: Table, inputs: Sequence[int], targets: Sequence[int] = ()) -> None:
+        """Have `table`, with the model's columns at these positions, read as in training."""
+        positions = [
+            *zip(self.names, inputs, strict=True),
+            *zip(self.targets, targets, strict=False),
+        ]
+        table.follow(self.reading, dict(positions))
 
     @property
     def names(self) -> list[str]:
@@ -62,10 +88,10 @@ class Schema(Record):
         if readings and readings[0] == readings[-1]:
             return readings[0]
         lacking = "The model" if table.has_names else table.source
-        raise ValueError(
+        raise RemediableError(
             f"{lacking} has no column names, and it is unclear which of "
-            f"{names.listed(table.names)} are the model's {len(wanted)} columns. "
-            "List them in order with --columns."
+            f"{names.listed(table.names)} are the model's {len(wanted)} columns.",
+            "columns_in_order",
         )
 
     def locate_targets(self, table: Table) -> list[int]:
@@ -73,9 +99,7 @@ class Schema(Record):
             return table.find(self.targets)
         if self.targets and self._is_laid_out_alike(table):
             return names.find(self.targets, self.layout, table.source)
-        raise ValueError(
-            f"Name the column of {table.source} with the right answers: --target COLUMN."
-        )
+        raise RemediableError(f"It is unclear which column of {table.source} to expect.", "target")
 
     def _is_laid_out_alike(self, table: Table) -> bool:
         return sum(map(bool, table.names)) == sum(map(bool, self.layout)) and (

@@ -12,7 +12,7 @@ from classicnets.core.state import State
 from classicnets.jobs.recipe import Missing
 from classicnets.jobs.schema import Schema
 from classicnets.tables import names
-from classicnets.tables.table import FrameTable
+from classicnets.tables.reading import FrameTable
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,12 @@ class Scorer:
                 )
             rows = validation.matrix(X, "X", fewest_rows=0)
             validation.require_width(rows.shape[1], len(recipe.columns), "TableModel")
-            if self.missing_rule != "median":
+            if self.missing_rule != "median" and not self.schema.reading.na:
                 return rows
             X = pl.DataFrame(rows, self.schema.names, orient="row")
         table = FrameTable(X)
         positions = self.schema.locate(table)
+        self.schema.prepare(table, positions)
         return recipe.encode(table.whole(positions), positions, self.missing_rule)
 
 

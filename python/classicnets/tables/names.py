@@ -1,13 +1,21 @@
 """Matching the column names that a model or a user gives to those that a table has."""
 
 import difflib
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+# Beside a digit, a point or a hyphen is part of a number.
+_JOINT = re.compile(r"_|(?<=[^\W\d])[.-](?=[^\W\d])")
+
 
 def folded(name: str) -> str:
-    """What is left of a name without its letter case and spacing."""
+    """What is left of a name without its letter case, its spacing and what joins its words."""
+    return _cased(_JOINT.sub(" ", name)) or name.strip()
+
+
+def _cased(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
@@ -39,10 +47,11 @@ def find(wanted: Sequence[str], names: Sequence[str], source: str) -> list[int]:
     positions, absent = [], []
     for name in wanted:
         matches = alike.get(folded(name), [])
+        for spelling in (_cased, str.strip):
+            if len(matches) > 1:
+                matches = [at for at in matches if spelling(names[at]) == spelling(name)] or matches
         if len(matches) > 1:
-            matches = [at for at in matches if names[at].strip() == name.strip()]
-            if len(matches) != 1:
-                raise ValueError(f"{source} has more than one column called {name!r}. Rename one.")
+            raise ValueError(f"{source} has more than one column called {name!r}. Rename one.")
         if not matches:
             absent.append(name)
             continue

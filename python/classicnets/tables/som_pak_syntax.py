@@ -7,8 +7,9 @@ Every other line has that many numbers, with `x` for a missing one, and then any
 import math
 import re
 from array import array
-from collections.abc import Sequence
-from typing import NamedTuple, TextIO
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -47,14 +48,27 @@ def starts_like_a_file(lines: Sequence[str]) -> bool:
     return any("#" in line for line in lines) if header is None else _is_header(header)
 
 
-def parse(text: TextIO, source: str) -> Contents:
+def is_unmistakable(lines: Sequence[str]) -> bool:
+    """Whether these first lines could not as well be a column of whole numbers under a title."""
+    top = list(islice(filter(None, map(_words, lines)), 2))
+    if len(top) < 2:
+        return False
+    header, row = top
+    if not _is_header(header) or len(row) < int(header[0]):
+        return False
+    is_numeric = all(
+        word in "xX" or not _NOT_NUMERIC.search(word) for word in row[: int(header[0])]
+    )
+    return is_numeric and (int(header[0]) > 1 or any(line.startswith("#n") for line in lines))
+
+
+def parse(lines: Iterable[str], source: str) -> Contents:
     """`source` names the text in errors."""
     values, weights, places = array("d"), array("d"), array("q")
     labels: list[str] = []
     header: list[str] = []
     namings: list[tuple[int, list[str]]] = []
     dimension = 0
-    lines = iter(lambda: text.readline(limits.LONGEST_LINE + 2), "")
     for place, line in enumerate(lines, start=1):
         if len(line) > limits.LONGEST_LINE + 1:
             raise limits.line_too_long(source)

@@ -1,6 +1,7 @@
 """Parquet, Arrow and .npy files, whose columns have types."""
 
 import os
+import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -9,7 +10,9 @@ import polars as pl
 
 from classicnets.core.state import Array
 from classicnets.tables import limits, names
-from classicnets.tables.table import Block, ReadOptions, Table, block_rows, counted, keys
+from classicnets.tables.reading import foreign
+from classicnets.tables.reading.options import ReadOptions
+from classicnets.tables.reading.table import Block, Table, block_rows, counted, keys
 
 
 class _ScannedTable(Table):
@@ -17,13 +20,17 @@ class _ScannedTable(Table):
 
     def __init__(self, path: str, options: ReadOptions) -> None:
         super().__init__(path, [], options)
+        # Otherwise Polars panics at a zone such as +05:30, even in a column that is not used.
+        os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
         with self._reading():
-            self._scan = self._scanned(path)
+            self._scan, metadata = self._scanned(path)
             self.names = self._scan.collect_schema().names()
             limits.require_width(len(self.names), path)
+            self.annotations = foreign.index_positions(self.names, metadata)
             self._height = self._scan.select(pl.len()).collect().item()
 
-    def _scanned(self, path: str) -> pl.LazyFrame:
+    def _scanned(self, path: str) -> tuple[pl.LazyFrame, str]:
+        """The rows, and text that holds any note by pandas."""
         raise NotImplementedError
 
     def _frames(self, scan: pl.LazyFrame, size: int) -> Iterator[pl.DataFrame]:
@@ -40,13 +47,18 @@ class _ScannedTable(Table):
                 frame.columns = keys(in_order)
                 places = counted(done + 1, frame.height)
                 done += frame.height
-                yield Block(self, frame, places, done / max(self._height, 1))
+                yield Block(self, foreign.native(frame), places, done / max(self._height, 1))
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        except (
+            pl.exceptions.PolarsError,
+            pl.exceptions.PanicException,
+            OSError,
+            struct.error,
+        ) as error:
             reason = str(error).splitlines()[0]
             raise ValueError(f"{self.source} cannot be read as {self._format}: {reason}") from None
 
@@ -54,8 +66,10 @@ class _ScannedTable(Table):
 class ParquetTable(_ScannedTable):
     _format = "Parquet"
 
-    def _scanned(self, path: str) -> pl.LazyFrame:
-        return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    def _scanned(self, path: str) -> tuple[pl.LazyFrame, str]:
+        with open(path, "rb") as file:
+            note = pl.read_parquet_metadata(file).get("pandas", "")
+        return pl.scan_parquet(path, glob=False, hive_partitioning=False), note
 
     def _frames(self, scan: pl.LazyFrame, size: int) -> Iterator[pl.DataFrame]:
         # Left alone, Polars may read ahead by up to a sixteenth of the machine's memory.
@@ -64,14 +78,50 @@ class ParquetTable(_ScannedTable):
 
 
 class ArrowTable(_ScannedTable):
+    """Arrow's file format, or its stream format, which has no index and so is read whole."""
+
     _format = "an Arrow file"
 
-    def _scanned(self, path: str) -> pl.LazyFrame:
-        return pl.scan_ipc(path, glob=False, hive_partitioning=False)
+    def _scanned(self, path: str) -> tuple[pl.LazyFrame, str]:
+        self._largest_share = 0.0
+        # Unbuffered, because Polars goes by the descriptor's own position.
+        with open(path, "rb", 0) as file:
+            if file.read(6) != b"ARROW1":
+                file.seek(0)
+                marker, length = struct.unpack("<ii", file.read(8))
+                if marker != -1:
+                    raise OSError("it does not start as one does")
+                schema = file.read(length)
+                file.seek(0)
+                return pl.read_ipc_stream(file).lazy(), schema.decode(errors="replace")
+            file.seek(-10, os.SEEK_END)
+            file.seek(-10 - struct.unpack("<I", file.read(4))[0], os.SEEK_END)
+            footer = file.read()
+        sizes = _batch_sizes(footer)
+        self._largest_share = max(sizes, default=0) / max(sum(sizes), 1)
+        scan = pl.scan_ipc(path, glob=False, hive_partitioning=False)
+        return scan, footer.decode(errors="replace")
 
     def _frames(self, scan: pl.LazyFrame, size: int) -> Iterator[pl.DataFrame]:
-        # A single scan would keep the whole file mapped in memory.
-        return (scan.slice(start, size).collect() for start in range(0, self._height, size))
+        # A single scan would keep the whole file mapped in memory. But a slice decodes each batch
+        # that it touches, so it must be about as long as the longest.
+        step = max(size, round(self._height * self._largest_share))
+        for start in range(0, self._height, step):
+            yield from scan.slice(start, step).collect().iter_slices(size)
+
+
+def _batch_sizes(footer: bytes) -> list[int]:
+    """Each record batch's bytes, from the fourth field of `Footer` in Arrow's File.fbs."""
+
+    def read(form: str, at: int) -> int:
+        return struct.unpack_from(form, footer, at)[0]
+
+    table = read("<I", 0)
+    offsets = table - read("<i", table)
+    if read("<H", offsets) < 12 or not (field := read("<H", offsets + 10)):
+        return []
+    vector = table + field + read("<I", table + field)
+    return [read("<q", vector + 4 + 24 * batch + 16) for batch in range(read("<I", vector))]
 
 
 class NpyTable(Table):

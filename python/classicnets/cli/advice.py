@@ -1,0 +1,42 @@
+"""The option that would mend an error, for each remedy that an error can name."""
+
+import shlex
+from typing import Any
+
+from classicnets.tables.errors import ColumnErrors
+
+_ADVICE = {
+    "categorical": (
+        "Leave it out with --ignore {column}, or add --categorical {column} for categories."
+    ),
+    "columns": "Name them with --columns.",
+    "columns_in_order": "List the model's columns in order with --columns.",
+    "day_first": "Correct it, or say which with --day-first or --month-first.",
+    "decimal": "Correct it, or say which with --decimal point or --decimal comma.",
+    "encoding": "Name its encoding with --encoding, such as --encoding cp1252, cp1251 or utf-16.",
+    "header": "Add --no-header if that is data, or --header if those are the columns' names.",
+    "holdout": "Change --holdout.",
+    "missing": "Fill it in, or add --missing median.",
+    "na": "Correct it, or add --na {assignment} if it means an empty cell.",
+    "pattern_encoding": (
+        "Add --set encoding=hex, --set encoding=symbols or, for integers, --set encoding=packed."
+    ),
+    "proba": "Leave --proba out.",
+    "sheet": "Choose one with --sheet.",
+    "target": "Name the right answers with --target COLUMN.",
+}
+_WHEN_FITTING = {"na": " If the column holds categories, add --categorical {column}."}
+
+
+def worded(error: Exception, command: str | None) -> str:
+    if isinstance(error, ColumnErrors):
+        return error.worded([worded(each, command) for each in error.errors])
+    facts: dict[str, Any] = vars(error) | getattr(error, "details", {})
+    if (remedy := facts.get("remedy")) not in _ADVICE:
+        return str(error)
+    advice = _ADVICE[remedy] + (_WHEN_FITTING.get(remedy, "") if command == "fit" else "")
+    column, value = str(facts.get("column")), str(facts.get("value"))
+    assignment = f"{column}={value if len(value) <= 20 else 'WORD'}"
+    return (
+        f"{error} {advice.format(column=shlex.quote(column), assignment=shlex.quote(assignment))}"
+    )

@@ -1,0 +1,61 @@
+"""Opening a table of any format."""
+
+import io
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import BinaryIO
+
+from classicnets.tables.formats import STANDARD_STREAM, format_of, refuse_other_formats
+from classicnets.tables.reading.delimited import DelimitedTable
+from classicnets.tables.reading.excel import ExcelTable
+from classicnets.tables.reading.frames import FrameTable
+from classicnets.tables.reading.lines import LineSource
+from classicnets.tables.reading.options import Dialect, ReadOptions
+from classicnets.tables.reading.som_pak import SomPakTable, is_som_pak
+from classicnets.tables.reading.table import Block, Table, block_rows
+from classicnets.tables.reading.typed import ArrowTable, NpyTable, ParquetTable
+
+__all__ = ["Block", "Dialect", "FrameTable", "ReadOptions", "Table", "block_rows", "open_table"]
+
+_TYPED = {"parquet": ParquetTable, "arrow": ArrowTable, "npy": NpyTable}
+
+
+@contextmanager
+def open_table(path: str, options: ReadOptions, known: Sequence[str] = ()) -> Iterator[Table]:
+    """`known` holds names, or comma-separated lists of them, by which to recognise the header."""
+    kind = format_of(path).kind
+    known = [*known, *(name for text in known if "," in text for name in text.split(","))]
+    known += [column for column, _ in options.na if column is not None]
+    source = "standard input" if path == STANDARD_STREAM else path
+    with _opened(path) as raw:
+        if kind in _TYPED:
+            table: Table = _TYPED[kind](path, options)
+        elif kind == "excel":
+            table = ExcelTable(path, options, known)
+        else:
+            lines = LineSource(raw, source, options.encoding)
+            refuse_other_formats(lines.first, source)
+            if is_som_pak(path, lines.first, options):
+                table = SomPakTable(lines, source, options)
+            else:
+                table = DelimitedTable(lines, source, options, known)
+        table.find([column for column, _ in options.na if column is not None])
+        yield table
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[BinaryIO]:
+    if path != STANDARD_STREAM:
+        # Under no name, so that its content tells how it is compressed, and not its ending.
+        with open(path, "rb", 0) as named, open(named.fileno(), "rb", closefd=False) as file:
+            yield file
+        return
+    try:
+        # Python aborts at exit if a thread is still waiting inside sys.stdin's own buffer.
+        stream: BinaryIO = open(os.dup(sys.stdin.fileno()), "rb")  # noqa: SIM115
+    except io.UnsupportedOperation:
+        stream = sys.stdin.buffer
+    with stream:
+        yield stream

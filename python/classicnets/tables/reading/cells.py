@@ -1,0 +1,174 @@
+"""A block's cells as typed columns. A gap is null; any other cell that does not fit is an error."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import polars as pl
+
+from classicnets.tables.dtypes import is_plain
+from classicnets.tables.errors import LineError, raise_any
+from classicnets.tables.reading.dates import DateReader
+from classicnets.tables.reading.numbers import readings
+from classicnets.tables.reading.table import Block
+
+# Why a cell was not read, and the remedy.
+Complaint: TypeAlias = Callable[[str], tuple[str, str | None]]
+
+FLAGS = {"true": True, "false": False, "1": True, "0": False}
+# How programs spell a gap. Among text, each may be a value: NA is also Namibia.
+USUAL_GAP = r"^\s*((?i:n/?a|#n/a|<na>|null|nan|nat|\?)|None|\\N)?\s*$"
+
+
+def first(mask: pl.Series) -> int | None:
+    return mask.arg_true()[0] if mask.any() else None
+
+
+def quoted(cell: object) -> str:
+    text = str(cell)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def tidy(cells: pl.Series) -> pl.Series:
+    """Cells as text that compares equal however it was typed or stored."""
+    if cells.dtype.is_float():
+        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return cells.cast(pl.String).str.strip_chars().str.normalize("NFC")
+
+
+def plain(block: Block, position: int) -> pl.Series:
+    """The column, unless its cells are lists or the like."""
+    cells = block[position]
+    if not is_plain(cells):
+        raise ValueError(
+            f"{block.table.source}: column {block.table.names[position]!r} holds {cells.dtype}, "
+            "not numbers, text or dates."
+        )
+    return cells
+
+
+def text(block: Block, position: int) -> pl.Series:
+    cells, words = plain(block, position), block.table.gap_words(position)
+    cells = tidy(_without_numbers(cells, block, position) if cells.dtype.is_numeric() else cells)
+    return _without(cells, cells.is_in(["", *words]))
+
+
+def value_text(block: Block, position: int) -> pl.Series:
+    """The text of a column of numbers, flags or dates, in which `NA` and the like are gaps."""
+    cells = text(block, position)
+    return _without(cells, cells.str.contains(USUAL_GAP))
+
+
+def numbers(block: Block, positions: Sequence[int]) -> list[pl.Series]:
+    """Several columns at once, since one may show which decimal mark another has."""
+    columns = {str(position): block[position] for position in positions}
+    written = _number_text(
+        block,
+        [key for key, c in columns.items() if not (c.dtype.is_numeric() or c.dtype == pl.Boolean)],
+    )
+    reader, errors = block.table.numbers, []
+    for values in reader.read(pl.DataFrame(written)) if written else ():
+        key, position = values.name, int(values.name)
+        if values.null_count() > written[key].null_count():
+            errors += _unread(block, position, values, written[key], reader.complaint)
+        columns[key] = values if block.exact is None else block.exact[key].fill_null(values)
+    raise_any(sorted(errors, key=lambda error: error.row))
+    if block.table.has_gap_words:
+        columns = {key: _without_numbers(cells, block, int(key)) for key, cells in columns.items()}
+    # In one call, since a table may have thousands of columns.
+    whole = {key: cells for key, cells in columns.items() if not cells.dtype.is_float()}
+    columns |= pl.DataFrame(whole).cast(pl.Float64).to_dict() if whole else {}
+    return list(columns.values())
+
+
+def flags(block: Block, position: int) -> pl.Series:
+    cells = value_text(block, position)
+    values = cells.str.to_lowercase().replace_strict(FLAGS, default=None, return_dtype=pl.Boolean)
+    problem = "is neither true nor false"
+    raise_any(_unread(block, position, values, cells, lambda _: (problem, "na")))
+    return values
+
+
+def moments(block: Block, positions: Sequence[int]) -> list[pl.Series]:
+    """Dates and times. Several columns at once, since one may show which order another has."""
+    columns = {at: block[at] for at in positions}
+    is_typed = {at: cells.dtype in (pl.Date, pl.Datetime) for at, cells in columns.items()}
+    written = {at: value_text(block, at) for at in positions if not is_typed[at]}
+    if written:
+        reader, errors = block.table.dates, []
+        read = reader.read(pl.concat(written.values(), rechunk=False))
+        for index, (at, cells) in enumerate(written.items()):
+            columns[at] = read.slice(index * len(block), len(block))
+            errors += _unread(block, at, columns[at], cells, reader.complaint)
+        raise_any(sorted(errors, key=lambda error: error.row))
+    for at, values in columns.items():
+        if words := block.table.gap_words(at):
+            gaps = DateReader().read(pl.Series(words)).drop_nulls().dt.epoch("us")
+            columns[at] = _without(values, values.dt.epoch("us").is_in(gaps.to_list()))
+    return list(columns.values())
+
+
+def durations(block: Block, position: int) -> pl.Series:
+    """Only a typed file holds these: text has no one way to write them."""
+    cells = block[position]
+    if cells.dtype == pl.Duration:
+        return cells
+    values = pl.repeat(None, len(cells), dtype=pl.Duration("us"), eager=True)
+    cells = value_text(block, position)
+    raise_any(_unread(block, position, values, cells, lambda _: ("is not a duration", None)))
+    return values
+
+
+def integers(block: Block, position: int, lowest: int, highest: int) -> pl.Series:
+    """Whole numbers, exactly: a float would round a 64-bit hash."""
+    cells = block[position]
+    is_exact = cells.dtype.is_integer() and not block.table.gap_words(position)
+    cells = cells if is_exact else value_text(block, position)
+    values = cells.cast(pl.Int128, strict=False)
+    values = _without(values, ~values.is_between(lowest, highest))
+    problem = f"is not a whole number from {lowest} to {highest}"
+    raise_any(_unread(block, position, values, cells, lambda _: (problem, None)))
+    return values
+
+
+def _without(cells: pl.Series, gaps: pl.Series) -> pl.Series:
+    if not gaps.any():
+        return cells
+    return pl.select(pl.when(~gaps.fill_null(False)).then(cells)).to_series().alias(cells.name)
+
+
+def _number_text(block: Block, keys: list[str]) -> dict[str, pl.Series]:
+    """As `value_text`, without the tidying that numbers do not need, or the true numbers."""
+    columns = {key: block.frame.get_column(key) for key in keys}
+    for key, cells in columns.items():
+        if cells.dtype != pl.String or block.table.gap_words(int(key)):
+            columns[key] = text(block, int(key))
+    # One long column, since a table may have thousands.
+    if keys and (gaps := pl.concat(columns.values(), rechunk=False).str.contains(USUAL_GAP)).any():
+        for index, key in enumerate(keys):
+            columns[key] = _without(columns[key], gaps.slice(index * len(block), len(block)))
+    if block.exact is None:
+        return columns
+    return {key: _without(cells, block.exact[key].is_not_null()) for key, cells in columns.items()}
+
+
+def _without_numbers(values: pl.Series, block: Block, position: int) -> pl.Series:
+    """A gap's word that is a number stands for its value, however that is written or stored."""
+    if not (words := block.table.gap_words(position)) or values.dtype == pl.Boolean:
+        return values
+    read = readings(pl.Series(words))
+    # A word such as -9.999 was typed with a decimal point, whatever the file has.
+    gaps = read["."].fill_null(read[","])
+    dtype = values.dtype if values.dtype.is_float() else pl.Float64
+    return _without(values, values.cast(dtype).is_in(gaps.drop_nulls().cast(dtype).implode()))
+
+
+def _unread(
+    block: Block, position: int, values: pl.Series, cells: pl.Series, complaint: Complaint
+) -> list[LineError]:
+    """An error for the first cell that holds something but gave no value, if there is one."""
+    row = first(values.is_null() & cells.is_not_null()) if values.has_nulls() else None
+    if row is None:
+        return []
+    cell = str(cells[row]).strip()
+    problem, remedy = complaint(cell)
+    return [block.error(row, position, f"{quoted(cell)} {problem}", value=cell, remedy=remedy)]

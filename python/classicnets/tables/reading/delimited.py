@@ -1,0 +1,157 @@
+"""CSV, TSV and aligned columns: the cells as they are written, with the line that each row is on.
+
+Polars parses every block. Where its result leaves doubt, `csv` goes over the block to name the
+line that is at fault.
+"""
+
+import csv
+import io
+from collections.abc import Collection, Iterator, Sequence
+
+import polars as pl
+
+from classicnets.tables import limits
+from classicnets.tables.errors import LineError
+from classicnets.tables.reading.header import filled_width
+from classicnets.tables.reading.layout import find_layout
+from classicnets.tables.reading.lines import LineSource
+from classicnets.tables.reading.options import ReadOptions
+from classicnets.tables.reading.quoting import ALIGNED, BadQuote, Quoting, single_spaced
+from classicnets.tables.reading.rows import DataRows
+from classicnets.tables.reading.table import Block, Table, counted, keys
+
+# Long blocks keep Polars' threads busy, but short lines take far more room parsed than as text.
+BLOCK_CHARACTERS = limits.LONGEST_LINE
+BLOCK_LINES = 100_000
+# The allocator reuses buffers of this size, where longer ones cost fresh pages each time.
+_USUAL_CHARACTERS = 1 << 22
+# But each column of a block costs a call.
+_CHARACTERS_A_COLUMN = 1 << 14
+
+
+class DelimitedTable(Table):
+    def __init__(
+        self, lines: LineSource, source: str, options: ReadOptions, known: Sequence[str]
+    ) -> None:
+        self._lines, self._layout = lines, find_layout(lines.first, source, options, known)
+        names, self._separator = self._layout.header.names, self._layout.separator
+        super().__init__(source, names, options, options.header is not False, True, "line")
+        self.numbers.separator = self._separator
+        self._quoting = Quoting(self._separator)
+        # The cells that a row must have, and the most that any has had, with empty ones at its end.
+        self._fewest, self._width = max(filled_width(names), 1), len(names)
+        self._numeric: Collection[int] = ()
+        self._line = self._layout.lines_above + 1
+        for _ in range(self._layout.lines_above):
+            lines.line()
+
+    def expect_numbers(self, positions: Collection[int]) -> None:
+        sample = [row[at] for row in self._layout.sample for at in positions if at < len(row)]
+        if self.numbers.looks_plain(pl.Series(sample, dtype=pl.String)):
+            self._numeric = set(positions)
+
+    def blocks(self, positions: Sequence[int]) -> Iterator[Block]:
+        first, data_rows = self._lines.first, DataRows(self)
+        size = min(sum(map(len, first)) // len(first) * BLOCK_LINES, BLOCK_CHARACTERS)
+        size = min(size, max(_USUAL_CHARACTERS, self._width * _CHARACTERS_A_COLUMN))
+        is_last = False
+        while not is_last:
+            cells, lines = self._rows(self._records(size))
+            is_last = self._lines.is_drained
+            if (kept := data_rows(cells, lines, is_last=is_last)) is not None:
+                cells, lines = cells.filter(kept), lines.filter(kept)
+            yield Block(self, cells[keys(positions)], lines, self._lines.progress)
+
+    @property
+    def _guide(self) -> str:
+        # Without a header of our own, Polars would judge width and compression by the first row.
+        return self._separator.join(keys(range(self._width))) + "\n"
+
+    def _records(self, size: int) -> str:
+        """The guide and the next records, in the strict form."""
+        text = self._lines.take(size, self._guide)
+        try:
+            text = single_spaced(text) if self._separator == ALIGNED else text
+            return self._quoting.strict(text, self._lines.line)
+        except BadQuote as error:
+            reason = (
+                "a quoted cell is not closed, or has text after its closing quote. "
+                'Inside quotes, write a quote as ""'
+            )
+            raise LineError(reason, self.source, self._line + error.lines - 1) from None
+
+    def _rows(self, text: str) -> tuple[pl.DataFrame, pl.Series]:
+        try:
+            cells = self._parse(text)
+        except pl.exceptions.ComputeError:
+            # Some row is too long, if only by empty cells, or some number is not a plain one.
+            self._numeric = ()
+            body = text[len(self._guide) :]
+            self._width = self._checked_width(text)
+            text = self._guide + body
+            cells = self._parse(text)
+        if self._may_be_ragged(text, cells):
+            self._checked_width(text)
+        lines = counted(self._line, cells.height)
+        self._line += cells.height
+        if '"' in text and text.count("\n") > cells.height + 1:
+            breaks = _occurrences(cells, "\n")
+            lines += breaks.cum_sum() - breaks
+            self._line += int(breaks.sum())
+        if self._layout.is_spaced:
+            cells = cells.with_columns(pl.col(pl.String).str.strip_chars_start(" "))
+        return cells, lines
+
+    def _parse(self, text: str) -> pl.DataFrame:
+        # As a number, the row "" could not be told from an empty line.
+        is_quoted_gap = self._fewest == 1 and '""' in text
+        if self._numeric and (is_quoted_gap or ("." in text and not self.numbers.shows_points)):
+            self._numeric = ()
+        numeric = self._numeric
+        schema = {str(at): pl.Float64 if at in numeric else pl.String for at in range(self._width)}
+        # Every column, because Polars overlooks a row that is too long when it skips some.
+        cells = pl.read_csv(text.encode(), separator=self._separator, schema=schema)
+        if numeric and "." in text:
+            self.numbers.note_points_taken()
+        return cells
+
+    def _may_be_ragged(self, text: str, cells: pl.DataFrame) -> bool:
+        """Polars fills a short row up with nulls."""
+        if any(extra.null_count() < cells.height for extra in cells[:, len(self.names) :]):
+            return True
+        if not cells.to_series(self._fewest - 1).has_nulls():
+            return False
+        quoted = _occurrences(cells, self._separator).sum() if '"' in text else 0
+        return text.count(self._separator) - quoted != (cells.height + 1) * (cells.width - 1)
+
+    def _checked_width(self, text: str) -> int:
+        """The length of the longest row. One with a cell too many or too few is an error."""
+        reader = csv.reader(io.StringIO(text), delimiter=self._separator)
+        widest, line = len(next(reader)), self._line
+        try:
+            for record in reader:
+                if not self._fewest <= len(record) <= len(self.names):
+                    filled = filled_width(record)
+                    if filled > len(self.names) or (filled and len(record) < self._fewest):
+                        raise self._width_error(line, len(record))
+                    widest = max(widest, len(record))
+                line = self._line + reader.line_num - 1
+        except csv.Error:
+            raise limits.line_too_long(self.source) from None
+        limits.require_width(widest, self.source)
+        return widest
+
+    def _width_error(self, line: int, found: int) -> LineError:
+        advice = (
+            f"A cell that holds {self._separator!r} must be in quotes"
+            if found > self._fewest
+            else "The row is cut short, or is not part of the table"
+        )
+        reason = f"the table has {self._fewest} columns, but this row has {found}. {advice}"
+        return LineError(reason, self.source, line)
+
+
+def _occurrences(cells: pl.DataFrame, character: str) -> pl.Series:
+    counts = pl.col(pl.String).str.count_matches(character, literal=True).cast(pl.Int64)
+    none = pl.zeros(pl.len(), pl.Int64).alias("count")
+    return cells.select(pl.sum_horizontal(none, counts)).to_series()

@@ -1,0 +1,152 @@
+"""A table from any source, as blocks of rows that know where they came from."""
+
+import unicodedata
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import polars as pl
+
+from classicnets.tables import names
+from classicnets.tables.errors import LineError
+from classicnets.tables.reading.dates import DateReader
+from classicnets.tables.reading.numbers import NumberReader
+from classicnets.tables.reading.options import Dialect, ReadOptions
+
+# Large enough to hide the cost of a call, and small enough to keep a few blocks in flight.
+BLOCK_CELLS = 1 << 20
+
+
+@dataclass
+class Table:
+    """An open table. Columns go by position, since names may repeat or be missing."""
+
+    source: str
+    names: list[str]
+    options: ReadOptions = field(default_factory=ReadOptions)
+    has_names: bool = True
+    # Whether every cell is text because the format has no types.
+    is_untyped: bool = False
+    row_word: str = "row"
+    # Columns that the format says are no measurements. They are inputs only if asked for.
+    annotations: tuple[int, ...] = ()
+    # The empty rows that have been skipped among the data so far.
+    empty_rows: int = 0
+
+    def __post_init__(self) -> None:
+        self.numbers = NumberReader(self.options.decimal)
+        self.dates = DateReader(self.options.day_first)
+
+    @property
+    def has_unproven_header(self) -> bool:
+        """Whether a row was taken for the names although nobody said that there is one."""
+        return self.is_untyped and self.options.header is None
+
+    def blocks(self, positions: Sequence[int]) -> Iterator["Block"]:
+        """The given columns, in at least one block. A table can be read once."""
+        raise NotImplementedError
+
+    def expect_numbers(self, positions: Collection[int]) -> None:
+        """Allow these columns to come as numbers, where that is faster, instead of as text."""
+
+    def whole(self, positions: Sequence[int]) -> "Block":
+        blocks = list(self.blocks(positions))
+        exact = [block.exact for block in blocks if block.exact is not None]
+        return Block(
+            self,
+            pl.concat([block.frame for block in blocks]),
+            pl.concat([block.places for block in blocks]),
+            exact=pl.concat(exact) if exact else None,
+        )
+
+    def find(self, wanted: Sequence[str]) -> list[int]:
+        return names.find(wanted, self.names, self.source) if wanted else []
+
+    def find_listed(self, lists: Sequence[str]) -> list[int]:
+        """The columns in comma-separated lists, each once."""
+        return list(dict.fromkeys(self.find(names.split(lists, self.names))))
+
+    @property
+    def dialect(self) -> Dialect:
+        """What the cells that have been read, and the options, have settled."""
+        orders, given = self.dates.orders, self.options.day_first
+        na = tuple(
+            (None if at is None else self.names[at], word)
+            for at, words in self._gap_words.items()
+            for word in words
+        )
+        return Dialect(
+            *self.numbers.settled, orders.get("slashed", given), orders.get("dotted"), na
+        )
+
+    def follow(self, dialect: Dialect, positions: Mapping[str, int]) -> None:
+        """Read as a training file was read, whose columns are now at `positions`."""
+        self.numbers.usual = self.dates.usual = dialect
+        for column, word in dialect.na:
+            if column is None or column in positions:
+                at = None if column is None else positions[column]
+                self._gap_words.setdefault(at, []).append(word)
+
+    @property
+    def has_gap_words(self) -> bool:
+        return bool(self._gap_words)
+
+    def gap_words(self, position: int, *, own_only: bool = False) -> list[str]:
+        """The words that stand for an empty cell in this column."""
+        shared = [] if own_only else self._gap_words.get(None, [])
+        return shared + self._gap_words.get(position, [])
+
+    @cached_property
+    def _gap_words(self) -> dict[int | None, list[str]]:
+        words: dict[int | None, list[str]] = {}
+        for column, word in self.options.na:
+            at = None if column is None else self.find([column])[0]
+            words.setdefault(at, []).append(unicodedata.normalize("NFC", word.strip()))
+        return words
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows. Each column of `frame` is named by its position in the table."""
+
+    table: Table
+    frame: pl.DataFrame
+    # Each row's line or row number in the source.
+    places: pl.Series
+    # The share of the source that is read with this block, if its size is known.
+    progress: float | None = None
+    # Where a column mixes text with true numbers, as in a workbook: those numbers, and else null.
+    exact: pl.DataFrame | None = None
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, position: int) -> pl.Series:
+        return self.frame.get_column(str(position))
+
+    def take(self, rows: Any) -> Self:
+        exact = None if self.exact is None else self.exact[rows]
+        return replace(self, frame=self.frame[rows], places=self.places[rows], exact=exact)
+
+    def error(self, row: int, column: int | str | None, reason: str, **facts: Any) -> LineError:
+        """An error at one of these rows. `column` is a position or a name."""
+        table = self.table
+        name = table.names[column] if isinstance(column, int) else column
+        line = self.places[row]
+        return LineError(
+            reason, table.source, line, name, row=row, counted_as=table.row_word, **facts
+        )
+
+
+def keys(positions: Sequence[int]) -> list[str]:
+    """The names that a block has for these columns."""
+    return [str(position) for position in dict.fromkeys(positions)]
+
+
+def counted(first: int, count: int) -> pl.Series:
+    return pl.int_range(first, first + count, dtype=pl.Int64, eager=True)
+
+
+def block_rows(width: int) -> int:
+    return max(BLOCK_CELLS // max(width, 8), 64)
