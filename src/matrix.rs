@@ -1,5 +1,6 @@
 //! Checked row-major views, and storage aligned to cache lines.
 
+use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut, Range};
 
 use crate::error::{Error, Result, filled, require};
@@ -129,6 +130,46 @@ fn first_refused<T: Copy + Into<f64>>(values: &[T], allow_nan: bool) -> Option<u
     let run =
         values.chunks(RUN).position(|run| run.iter().fold(false, |any, v| any | refused(v)))?;
     values[run * RUN..].iter().position(refused).map(|at| run * RUN + at)
+}
+
+/// Room for results, which may never have been written and so cannot be read. A kernel that is
+/// bound by memory clears it a block at a time, while that block is in cache anyway.
+pub struct Unwritten<'a, T>(&'a mut [MaybeUninit<T>]);
+
+impl<'a, T: Copy + Default> Unwritten<'a, T> {
+    pub fn new(room: &'a mut [MaybeUninit<T>]) -> Self {
+        Self(room)
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn as_ptr(&self) -> *const T {
+        self.0.as_ptr().cast()
+    }
+
+    pub fn chunks(self, len: usize) -> impl ExactSizeIterator<Item = Self> {
+        self.0.chunks_mut(len).map(Self)
+    }
+
+    #[inline(always)]
+    pub fn zeroed(self) -> &'a mut [T] {
+        self.0.fill(MaybeUninit::new(T::default()));
+        // SAFETY: every value has just been written.
+        unsafe { self.0.assume_init_mut() }
+    }
+}
+
+impl<'a, T: Copy> From<&'a mut [T]> for Unwritten<'a, T> {
+    fn from(values: &'a mut [T]) -> Self {
+        // SAFETY: the layouts are the same, and `Unwritten` only ever writes valid values.
+        Self(unsafe { &mut *(std::ptr::from_mut(values) as *mut [MaybeUninit<T>]) })
+    }
 }
 
 /// A buffer that starts on a cache line, so that no vector load straddles two.

@@ -9,7 +9,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::input::sparse::{Csr, Source};
-use crate::matrix::{Data, Matrix};
+use crate::matrix::{Data, Matrix, Unwritten};
 
 /// A float32 or float64 matrix.
 pub enum Table<'py> {
@@ -85,24 +85,45 @@ pub fn matrix<'a, T: Element>(array: &'a PyReadonlyArray2<'_, T>) -> PyResult<Ma
     Ok(Matrix::new(slice(array)?, array.shape()[1])?)
 }
 
-/// A new matrix, written by `fill`. NumPy allocates it, which gets large ones huge pages.
+/// A new matrix of zeros, written by `fill`.
 pub fn new_matrix<'py, T: Element>(
     py: Python<'py>,
     shape: [usize; 2],
     fill: impl FnOnce(&mut [T]) -> PyResult<()>,
 ) -> PyResult<Bound<'py, PyArray2<T>>> {
-    let array = if shape[0].saturating_mul(shape[1]) <= 1 << 16 {
-        PyArray2::zeros(py, shape, false)
-    } else {
-        // `PyArray2::zeros` panics where this raises MemoryError.
-        let dimensions = (shape[0], shape[1]);
-        py.import("numpy")?
-            .call_method1("empty", (dimensions, numpy::dtype::<T>(py)))?
-            .cast_into()?
-    };
-    // SAFETY: the array is new, so nothing else refers to its memory.
+    let array = allocate(py, shape, "zeros")?;
+    // SAFETY: the array is new, so nothing else refers to its memory, and it holds zeros.
     fill(unsafe { array.as_slice_mut() }?)?;
     Ok(array)
+}
+
+/// [`new_matrix`] without the pass that clears it. `fill` must write all of it.
+pub fn new_unwritten_matrix<'py, T: Element + Copy + Default>(
+    py: Python<'py>,
+    shape: [usize; 2],
+    fill: impl FnOnce(Unwritten<T>) -> PyResult<()>,
+) -> PyResult<Bound<'py, PyArray2<T>>> {
+    let array = allocate::<T>(py, shape, "empty")?;
+    assert!(array.is_c_contiguous() && array.data().is_aligned() && !array.data().is_null());
+    // SAFETY: the array is new, so nothing else refers to its memory, which has room for `len`
+    // values. `MaybeUninit` asks nothing of them.
+    let room = unsafe { std::slice::from_raw_parts_mut(array.data().cast(), array.len()) };
+    fill(Unwritten::new(room))?;
+    Ok(array)
+}
+
+/// Large matrices come from this function of NumPy's, which gets them huge pages, and raises
+/// `MemoryError` where `PyArray2::zeros` would panic.
+fn allocate<'py, T: Element>(
+    py: Python<'py>,
+    shape: [usize; 2],
+    function: &str,
+) -> PyResult<Bound<'py, PyArray2<T>>> {
+    if shape[0].saturating_mul(shape[1]) <= 1 << 12 {
+        return Ok(PyArray2::zeros(py, shape, false));
+    }
+    let arguments = ((shape[0], shape[1]), numpy::dtype::<T>(py));
+    Ok(py.import("numpy")?.call_method1(function, arguments)?.cast_into()?)
 }
 
 /// The core's rows of `width` values as a matrix.

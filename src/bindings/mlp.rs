@@ -4,10 +4,11 @@ use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::arrays::{Rows, Table, into_matrix, matrix, new_matrix, slice};
+use super::arrays::{Rows, Table, into_matrix, matrix, new_unwritten_matrix, slice};
 use super::call::{Call, unknown};
 use crate::kernels::simd::Level;
 use crate::matrix::Data;
+use crate::matrix::Unwritten;
 use crate::networks::mlp::{self, Activation, Ending, Head, Output, Rule, Schedule};
 
 enum Precision<A, B> {
@@ -96,8 +97,8 @@ impl Mlp {
     ) -> PyResult<Bound<'py, PyAny>> {
         let source = rows.source()?;
         either!(&self.0, network => {
-            let fill = |out: &mut [_]| call.run(py, |runtime| network.score(runtime, &source, output, out));
-            Ok(new_matrix(py, [source.rows(), network.width(output)?], fill)?.into_any())
+            let fill = |out: Unwritten<_>| call.run(py, |runtime| network.score(runtime, &source, output, out));
+            Ok(new_unwritten_matrix(py, [source.rows(), network.width(output)?], fill)?.into_any())
         })
     }
 }
@@ -161,7 +162,7 @@ impl Mlp {
         call: Call,
     ) -> PyResult<Bound<'py, PyArray2<f64>>> {
         let source = rows.source()?;
-        either!(&self.0, network => new_matrix(py, [source.rows(), network.design().outputs()], |out| {
+        either!(&self.0, network => new_unwritten_matrix(py, [source.rows(), network.design().outputs()], |out| {
             call.run(py, |runtime| network.targets(runtime, &source, out))
         }))
     }
@@ -174,7 +175,7 @@ impl Mlp {
         call: Call,
     ) -> PyResult<Bound<'py, PyArray2<i64>>> {
         let source = rows.source()?;
-        new_matrix(py, [source.rows(), width], |out| {
+        new_unwritten_matrix(py, [source.rows(), width], |out| {
             call.run(
                 py,
                 |runtime| either!(&self.0, network => network.decide(runtime, &source, width, out)),

@@ -87,8 +87,11 @@ fn assert_covered<T: Real, S: Simd, const R: usize, const C: usize>(
     vectors: Vectors<T>,
 ) {
     if let Some(last) = depth.checked_sub(1) {
-        assert!((R - 1) * scalars.row_stride + last * scalars.depth_stride < scalars.values.len());
-        assert!(last * vectors.depth_stride + C * lanes::<T, S>() <= vectors.values.len());
+        // Saturated, since a sum that wrapped could pass. No slice is `usize::MAX` long.
+        let last_row = R.saturating_sub(1).saturating_mul(scalars.row_stride);
+        let last_scalar = last.saturating_mul(scalars.depth_stride).saturating_add(last_row);
+        let end = last.saturating_mul(vectors.depth_stride).saturating_add(C * lanes::<T, S>());
+        assert!(last_scalar < scalars.values.len() && end <= vectors.values.len());
     }
 }
 
@@ -164,15 +167,19 @@ mod tests {
     }
 
     #[test]
-    #[should_panic(expected = "assertion failed")]
-    fn a_short_operand_is_caught_before_any_read() {
-        let simd = fearless_simd::Fallback::new();
-        product::<f32, _, 1, 1>(
-            simd,
-            [[splat(simd, 0f32)]],
-            2,
-            Scalars { values: &[1.0, 1.0], row_stride: 1, depth_stride: 1 },
-            Vectors { values: &[1.0; 7], depth_stride: 4 },
-        );
+    fn an_operand_that_does_not_cover_the_product_is_caught_before_any_read() {
+        let (simd, wraps) = (fearless_simd::Fallback::new(), usize::MAX / 2 + 1);
+        for (row_stride, scalar_stride, vector_stride) in
+            [(1, 1, 4), (wraps, 1, 1), (1, wraps, 1), (1, 1, wraps)]
+        {
+            let scalars = Scalars { values: &[1.0; 9], row_stride, depth_stride: scalar_stride };
+            let vectors = Vectors { values: &[1.0; 11], depth_stride: vector_stride };
+            let refusal = std::panic::catch_unwind(|| {
+                product::<f32, _, 3, 1>(simd, [[splat(simd, 0f32)]; 3], 3, scalars, vectors)
+            });
+            // An overflow check, which a release build lacks, would panic in other words.
+            let message = *refusal.unwrap_err().downcast::<&str>().unwrap();
+            assert!(message.starts_with("assertion failed"), "{message}");
+        }
     }
 }

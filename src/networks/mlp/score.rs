@@ -8,6 +8,7 @@ use crate::error::{Error, Result, require};
 use crate::input::sparse::Source;
 use crate::kernels::simd::*;
 use crate::kernels::tile::{self, ROWS, VECTORS};
+use crate::matrix::Unwritten;
 use crate::runtime::{Runtime, ranges};
 
 /// Rows that pass through the layers together: enough to reuse each panel of weights eight
@@ -58,7 +59,7 @@ impl<T: Real> Network<T> {
         runtime: &Runtime,
         source: &Source,
         output: Output,
-        out: &mut [T],
+        out: Unwritten<T>,
     ) -> Result<()> {
         let (layout, width) = (&self.layout, self.width(output)?);
         let by_lanes = |sums: &mut [T], out: &mut [T]| dispatch!(layout.level, simd => write_lanes(simd, layout, sums, output, width, out));
@@ -76,7 +77,7 @@ impl<T: Real> Network<T> {
     }
 
     /// Fills `out`, rows by outputs, with the head's values in the targets' own units.
-    pub fn targets(&self, runtime: &Runtime, source: &Source, out: &mut [f64]) -> Result<()> {
+    pub fn targets(&self, runtime: &Runtime, source: &Source, out: Unwritten<f64>) -> Result<()> {
         let (design, width) = (self.design(), self.design().outputs());
         let restore = |k: usize, value: T| match &design.target_scaling {
             Some((offset, scale)) => value.wide() * scale[k] + offset[k],
@@ -104,7 +105,7 @@ impl<T: Real> Network<T> {
         runtime: &Runtime,
         source: &Source,
         width: usize,
-        out: &mut [i64],
+        out: Unwritten<i64>,
     ) -> Result<()> {
         let outputs = self.design().outputs();
         require!(width == 1 || width == outputs, "decisions are one a row, or one an output");
@@ -135,11 +136,11 @@ impl<T: Real> Network<T> {
         )
     }
 
-    fn in_blocks<Out: Send>(
+    fn in_blocks<Out: Send + Copy + Default>(
         &self,
         runtime: &Runtime,
         source: &Source,
-        out: &mut [Out],
+        out: Unwritten<Out>,
         width: usize,
         by_lanes: Option<ByLanes<T, Out>>,
         by_block: ByBlock<T, Out>,
@@ -160,7 +161,7 @@ impl<T: Real> Network<T> {
             step * (rows / step / 64).min((1 << 27) / (step * layout.work())).max(BLOCK / step);
         runtime.for_each(
             rows.saturating_mul(layout.work()),
-            ranges(rows, task).zip(out.chunks_mut(task * width)),
+            ranges(rows, task).zip(out.chunks(task * width)),
             || {
                 Ok((
                     Workspace::new(layout, rows.min(step), false)?,
@@ -168,7 +169,7 @@ impl<T: Real> Network<T> {
                 ))
             },
             |(space, lanes), (rows, out)| {
-                for (first, out) in rows.clone().step_by(step).zip(out.chunks_mut(step * width)) {
+                for (first, out) in rows.clone().step_by(step).zip(out.chunks(step * width)) {
                     let block = first..rows.end.min(first + step);
                     // The results' place arrives from memory while they are computed.
                     prefetch(out.as_ptr(), out.len().min(1024));
@@ -177,11 +178,11 @@ impl<T: Real> Network<T> {
                         && let Some(sums) =
                             self.run_panel(across, space, lanes, source, block.clone())
                     {
-                        by_lanes(sums, out);
+                        by_lanes(sums, out.zeroed());
                         continue;
                     }
                     self.run_block(space, source, block)?;
-                    by_block(space, out);
+                    by_block(space, out.zeroed());
                 }
                 runtime.advance(rows.len());
                 Ok(())

@@ -51,7 +51,12 @@ fn scores_match<T: Real>(runtime: &Runtime, design: &Design, rows: usize) {
         (noise(2, rows * design.inputs()), vec![T::of(f64::NAN); rows * design.outputs()]);
     let network = Network::new(runtime.level, design.clone(), &narrow).unwrap();
     network
-        .score(runtime, &double(&data, design.inputs()).into(), Output::Values, &mut out)
+        .score(
+            runtime,
+            &double(&data, design.inputs()).into(),
+            Output::Values,
+            out.as_mut_slice().into(),
+        )
         .unwrap();
     let expected = data.chunks(design.inputs()).flat_map(|row| forward(design, &weights, row));
     for (got, expected) in out.iter().zip(expected) {
@@ -216,7 +221,9 @@ fn zeros_are_skipped_without_changing_scores_or_gradients() {
         let weights = noise(6, problem.design.weight_count());
         let network = problem.network(&runtime, &weights);
         let mut out = vec![f64::NAN; 150];
-        network.score(&runtime, &problem.examples().source, Output::Values, &mut out).unwrap();
+        network
+            .score(&runtime, &problem.examples().source, Output::Values, out.as_mut_slice().into())
+            .unwrap();
         let expected =
             problem.data.chunks(70).flat_map(|row| forward(&problem.design, &weights, row));
         assert!(out.iter().zip(expected).all(|(got, expected)| (got - expected).abs() < 1e-13));
