@@ -43,6 +43,7 @@ fn peak_flops(py: Python<'_>, call: Call) -> PyResult<f64> {
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     headroom::restore()?;
     module.add("Diverged", module.py().get_type::<call::Diverged>())?;
+    module.add("LARGEST", crate::matrix::LARGEST)?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;
     module.add_function(wrap_pyfunction!(simd_levels, module)?)?;

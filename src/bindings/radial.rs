@@ -23,7 +23,7 @@ impl Pnn {
     fn new(
         py: Python<'_>,
         patterns: Table,
-        gain: Vec<f64>,
+        gain: PyReadonlyArray1<f64>,
         weights: PyReadonlyArray1<f64>,
         labels: PyReadonlyArray1<u32>,
         classes: usize,
@@ -32,9 +32,10 @@ impl Pnn {
         call: Call,
     ) -> PyResult<Self> {
         let (patterns, weights, labels) = (patterns.data()?, slice(&weights)?, slice(&labels)?);
-        let (priors, costs) = (optional_slice(&priors)?, optional_slice(&costs)?);
+        let (gain, priors, costs) =
+            (slice(&gain)?, optional_slice(&priors)?, optional_slice(&costs)?);
         call.run(py, |runtime| {
-            radial::Pnn::new(runtime, patterns, &gain, weights, labels, classes, priors, costs)
+            radial::Pnn::new(runtime, patterns, gain, weights, labels, classes, priors, costs)
                 .map(Self)
         })
     }
@@ -113,14 +114,15 @@ impl Grnn {
     fn new(
         py: Python<'_>,
         patterns: Table,
-        gain: Vec<f64>,
+        gain: PyReadonlyArray1<f64>,
         weights: PyReadonlyArray1<f64>,
         targets: PyReadonlyArray2<f64>,
         call: Call,
     ) -> PyResult<Self> {
         let (patterns, weights, targets) = (patterns.data()?, slice(&weights)?, matrix(&targets)?);
+        let gain = slice(&gain)?;
         call.run(py, |runtime| {
-            radial::Grnn::new(runtime, patterns, &gain, weights, targets).map(Self)
+            radial::Grnn::new(runtime, patterns, gain, weights, targets).map(Self)
         })
     }
 
@@ -176,7 +178,7 @@ enum Network<'py> {
 }
 
 impl Network<'_> {
-    fn judged(&self) -> &dyn radial::Judged {
+    fn validated(&self) -> &dyn radial::Validated {
         match self {
             Self::Pnn(network) => &network.get().0,
             Self::Grnn(network) => &network.get().0,
@@ -209,7 +211,7 @@ impl HeldOut {
     }
 
     fn nearest<'py>(&self, py: Python<'py>, network: Network, call: Call) -> PyResult<Vector<'py>> {
-        let network = network.judged();
+        let network = network.validated();
         Ok(PyArray1::from_vec(py, call.run(py, |runtime| self.0.nearest(runtime, network))?))
     }
 
@@ -221,8 +223,8 @@ impl HeldOut {
         spreads: Vec<f64>,
         call: Call,
     ) -> PyResult<Matrix<'py>> {
-        let network = network.judged();
-        let verdicts = call.run(py, |runtime| self.0.verdicts(runtime, network, &spreads))?;
+        let network = network.validated();
+        let verdicts = call.run(py, |runtime| self.0.evaluate(runtime, network, &spreads))?;
         into_matrix(
             py,
             verdicts.iter().flat_map(|v| [v.score, v.risk, v.squared_error]).collect(),
@@ -235,19 +237,37 @@ impl HeldOut {
         py: Python<'py>,
         network: Network,
         patterns: Table,
-        gain: Vec<f64>,
+        gain: PyReadonlyArray1<f64>,
         spread: f64,
         call: Call,
     ) -> PyResult<(f64, Vector<'py>)> {
-        let (network, patterns) = (network.judged(), patterns.data()?);
-        let (loss, gradient) =
-            call.run(py, |runtime| self.0.slope(runtime, network, patterns, &gain, spread))?;
+        let (network, patterns, gain) = (network.validated(), patterns.data()?, slice(&gain)?);
+        let (loss, gradient) = call.run(py, |runtime| {
+            self.0.loss_and_gradient(runtime, network, patterns, gain, spread)
+        })?;
         Ok((loss, PyArray1::from_vec(py, gradient)))
     }
 }
 
+/// Each pattern's weight under the priors. A shard passes the `class_weights` of all the patterns.
+#[pyfunction]
+#[pyo3(signature = (weights, labels, priors, class_weights=None))]
+fn weights_under_priors<'py>(
+    py: Python<'py>,
+    weights: PyReadonlyArray1<f64>,
+    labels: PyReadonlyArray1<u32>,
+    priors: PyReadonlyArray1<f64>,
+    class_weights: Option<PyReadonlyArray1<f64>>,
+) -> PyResult<Vector<'py>> {
+    let (weights, labels, priors) = (slice(&weights)?, slice(&labels)?, slice(&priors)?);
+    let own = radial::class_weights(weights, labels, priors.len())?;
+    let totals = optional_slice(&class_weights)?.unwrap_or(&own);
+    Ok(PyArray1::from_vec(py, radial::weights_under_priors(weights, labels, totals, priors)?))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     shards::register(module)?;
+    module.add_function(wrap_pyfunction!(weights_under_priors, module)?)?;
     module.add_class::<Pnn>()?;
     module.add_class::<Grnn>()?;
     module.add_class::<HeldOut>()

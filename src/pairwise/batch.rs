@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::panel::Panel;
 use super::{MAX_PANEL, PerQuery};
-use crate::error::Result;
+use crate::error::{Result, collected};
 use crate::kernels::simd::*;
 use crate::kernels::tile::{ROWS, VECTORS};
 use crate::matrix::Aligned;
@@ -22,11 +22,11 @@ pub struct LeaveOut {
 }
 
 impl LeaveOut {
-    pub fn new(by_slot: &[u32], by_row: &[u32]) -> Self {
+    pub fn new(by_slot: &[u32], by_row: &[u32]) -> Result<Self> {
         // A distinct normal float32 for each mark, so that either precision compares them exactly.
         let as_float = |&mark: &u32| f64::from(f32::from_bits(f32::MIN_POSITIVE.to_bits() + mark));
-        let as_floats = |marks: &[u32]| marks.iter().map(as_float).collect::<Vec<_>>().into();
-        Self { by_slot: as_floats(by_slot), by_row: as_floats(by_row) }
+        let as_floats = |marks: &[u32]| Both::new(collected(marks.iter().map(as_float))?);
+        Ok(Self { by_slot: as_floats(by_slot)?, by_row: as_floats(by_row)? })
     }
 }
 
@@ -104,7 +104,7 @@ impl<T: Real> Batch<T> {
                         #[inline(always)]
                         |tile| panel.by_repeats(simd, tile),
                     );
-                } else if panel.is_product() && panel.is_wide() {
+                } else if panel.is_certified() {
                     self.fill_with(
                         simd,
                         #[inline(always)]

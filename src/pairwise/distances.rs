@@ -1,7 +1,7 @@
 //! Every query's distance to every prototype, for callers who ask for the whole matrix.
 
 use super::{Batch, Merge, Metric, Panel, Prototypes, Reduction};
-use crate::error::{Result, require};
+use crate::error::{Result, filled, require, reserve};
 use crate::kernels::simd::*;
 use crate::kernels::tile::{ROWS, VECTORS};
 use crate::matrix::Data;
@@ -17,11 +17,11 @@ impl Prototypes {
         out: &mut [Out],
     ) -> Result<()> {
         require!(out.len() == data.rows() * self.count(), "the output must be rows by prototypes");
-        self.reduce_exactly(runtime, &Store, data, out, |stored, query, out| {
+        self.reduce_exactly(runtime, &Store::Distances, data, out, |stored, query, out| {
             for run in &stored.0 {
-                let scores = run.scores.chunks_exact(run.width);
-                for (&index, scores) in self.order()[run.first_slot..].iter().zip(scores) {
-                    out[index] = Out::of(scores[query.lane]);
+                let values = run.values.chunks_exact(run.width);
+                for (&index, values) in self.order()[run.first_slot..].iter().zip(values) {
+                    out[index] = Out::of(values[query.lane]);
                 }
             }
             true
@@ -29,16 +29,31 @@ impl Prototypes {
     }
 }
 
-struct Store;
+/// Keeps every pair's distance, or its separation.
+#[derive(PartialEq)]
+pub enum Store {
+    Distances,
+    Separations,
+}
 
 struct Run {
     first_slot: usize,
     width: usize,
-    /// Distances, `[slot][lane]`.
-    scores: Vec<f64>,
+    /// `[slot][lane]`.
+    values: Vec<f64>,
 }
 
-struct Stored(Vec<Run>);
+/// Runs of slots, in order.
+pub struct Stored(Vec<Run>);
+
+impl Stored {
+    /// One query's value for each slot, padding included.
+    pub fn of(&self, lane: usize) -> impl Iterator<Item = f64> {
+        self.0
+            .iter()
+            .flat_map(move |run| run.values.chunks_exact(run.width).map(move |all| all[lane]))
+    }
+}
 
 impl Merge for Stored {
     fn merge(&mut self, other: Self) {
@@ -51,8 +66,8 @@ impl Reduction<f64> for Store {
     type Outcome = Stored;
     const SKIPS: bool = false;
 
-    fn start(&self, _: &Panel<f64>) -> Stored {
-        Stored(Vec::new())
+    fn start(&self, _: &Panel<f64>) -> Result<Stored> {
+        Ok(Stored(Vec::new()))
     }
 
     #[inline(always)]
@@ -62,15 +77,16 @@ impl Reduction<f64> for Store {
         panel: &Panel<f64>,
         partial: &mut Stored,
         batch: &Batch<f64>,
-    ) {
+    ) -> Result<()> {
         let (first_slot, width) = (batch.tiles.start * ROWS, panel.width);
-        let mut scores = vec![0.0; batch.tiles.len() * ROWS * width];
-        for (tile, out) in scores.chunks_exact_mut(ROWS * width).enumerate() {
+        let mut values = filled(&[batch.tiles.len(), ROWS, width], 0.0)?;
+        for (tile, out) in values.chunks_exact_mut(ROWS * width).enumerate() {
             for half in 0..VECTORS {
                 for (r, row) in batch.scores(simd, tile, half).into_iter().enumerate() {
                     let separation = splat(simd, 0f64) - row;
                     // As `Space::distance`, a vector at a time.
                     let distance = match panel.tier.prototypes.space.metric {
+                        _ if *self == Self::Separations => separation,
                         Metric::Euclidean => (separation * 2.0).sqrt(),
                         Metric::Cosine => separation.max(0.0).min(2.0),
                         Metric::Manhattan => separation,
@@ -79,11 +95,13 @@ impl Reduction<f64> for Store {
                 }
             }
         }
-        partial.0.push(Run { first_slot, width, scores });
+        reserve(&mut partial.0, 1)?;
+        partial.0.push(Run { first_slot, width, values });
+        Ok(())
     }
 
-    fn close<S: Simd>(&self, _: S, _: &Panel<f64>, partial: Stored) -> Stored {
-        partial
+    fn close<S: Simd>(&self, _: S, _: &Panel<f64>, partial: Stored) -> Result<Stored> {
+        Ok(partial)
     }
 }
 

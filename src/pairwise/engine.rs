@@ -1,15 +1,13 @@
 //! Runs a reduction over all queries, in waves. A wave goes through the tiers of precision, each
-//! taking the rows that the one before could not vouch for.
+//! taking the rows that the one before could not certify.
 
-use std::ops::Range;
-
-use super::job::{Finish, Job, Query};
+use super::job::{Finish, Job, Query, Work};
 use super::panel::Tier;
 use super::prototypes::{Precision, Prototypes};
 use super::{Merge, Reduction};
 use crate::error::{Error, Result, require};
 use crate::matrix::Data;
-use crate::runtime::{Disjoint, Runtime, ranges};
+use crate::runtime::Runtime;
 
 /// A wave's rows are sorted together. With this many for each prototype, a panel's queries fall
 /// beside the same one or two, and more would only push the wave out of the cache.
@@ -26,17 +24,15 @@ impl Prototypes {
         reduction: &R,
         data: Data,
         out: &mut [Out],
-        finish: impl Fn(&Outcome, &Query, &mut [Out]) -> bool + Sync,
+        finish: impl Fn(&mut Outcome, &Query, &mut [Out]) -> bool + Sync,
     ) -> Result<()>
     where
         R: Reduction<f32, Outcome = Outcome> + Reduction<f64, Outcome = Outcome>,
     {
-        self.in_waves(runtime, reduction, data, out, &finish, |job, this, rows| {
-            match &this.rounded {
-                Precision::Single(rounded) => job.rounded_tiers(this, rounded, rows),
-                Precision::Double(rounded) => job.rounded_tiers(this, rounded, rows),
-                Precision::TooLarge => Ok(rows),
-            }
+        self.in_waves(runtime, reduction, data, out, &finish, |job, this| match &this.rounded {
+            Precision::Single(rounded) => job.rounded_tiers(this, rounded),
+            Precision::Double(rounded) => job.rounded_tiers(this, rounded),
+            Precision::TooLarge => Ok(()),
         })
     }
 
@@ -47,9 +43,9 @@ impl Prototypes {
         reduction: &R,
         data: Data,
         out: &mut [Out],
-        finish: impl Fn(&R::Outcome, &Query, &mut [Out]) -> bool + Sync,
+        finish: impl Fn(&mut R::Outcome, &Query, &mut [Out]) -> bool + Sync,
     ) -> Result<()> {
-        self.in_waves(runtime, reduction, data, out, &finish, |_, _, rows| Ok(rows))
+        self.in_waves(runtime, reduction, data, out, &finish, |_, _| Ok(()))
     }
 
     fn in_waves<R: Reduction<f64>, Out: Send + Sync>(
@@ -59,36 +55,20 @@ impl Prototypes {
         data: Data,
         out: &mut [Out],
         finish: Finish<R::Outcome, Out>,
-        first_try: impl for<'b> Fn(
-            &Job<'b, R, R::Outcome, Out>,
-            &'b Self,
-            Vec<usize>,
-        ) -> Result<Vec<usize>>
-        + Sync,
+        first_try: impl for<'b> Fn(&mut Job<'b, R, R::Outcome, Out>, &'b Self) -> Result<()> + Sync,
     ) -> Result<()> {
         data.require_columns(self.dims())?;
-        let out_width = out.len() / data.rows().max(1);
+        let out_width = (out.len() / data.rows().max(1)).max(1);
         require!(out_width * data.rows() == out.len(), "the output does not match the rows");
-        let out = &Disjoint::new(out);
-        let run = |wave: Range<usize>, sorts: bool, has_threads: bool| {
-            let walked = Default::default();
-            let job = Job {
-                runtime,
-                reduction,
-                data,
-                out,
-                out_width,
-                finish,
-                sorts,
-                has_threads,
-                walked,
-            };
-            let left = first_try(&job, self, wave.collect())?;
-            job.run(Tier::exact(self), left).map(|_| job.has_paid())
+        let work = Work { runtime, reduction, data, out_width, finish };
+        let run = |(first_row, out): (usize, &mut [Out]), sorts: bool, has_threads: bool| {
+            let mut job = Job::new(&work, first_row, out, sorts, has_threads)?;
+            first_try(&mut job, self)?;
+            job.run(Tier::exact(self)).map(|()| job.has_paid())
         };
         let wanted = (ROWS_A_PROTOTYPE * self.count()).clamp(SMALLEST_WAVE, LARGEST_WAVE);
         let size = data.rows().div_ceil(data.rows().div_ceil(wanted).max(1)).max(1);
-        let mut waves = ranges(data.rows(), size);
+        let mut waves = (0..data.rows()).step_by(size).zip(out.chunks_mut(size * out_width));
         // The first wave shows whether sorting pays. Whole waves then go to single threads, which
         // share nothing, as long as there is one for each. Neither choice changes a result.
         let outcome = waves.next().map_or(Ok(()), |first| {

@@ -7,7 +7,7 @@ use super::prototypes::{Prototypes, Rounded};
 use super::space::Metric;
 use super::walk::{Route, walk};
 use super::{Batch, Merge, Reduction, Rounding};
-use crate::error::Result;
+use crate::error::{Result, collected, filled, reserve};
 use crate::kernels::simd::*;
 use crate::kernels::tile::{ROWS, VECTORS};
 use crate::matrix::Data;
@@ -25,28 +25,37 @@ const PART_WORK: usize = 1 << 21;
 /// One query, as the finishing step sees it.
 pub struct Query {
     pub row: usize,
-    /// Its place in the outcome.
+    /// Its index in the outcome.
     pub lane: usize,
     pub rounding: Rounding,
 }
 
 /// Writes one query's result. Returning `false` asks for the query again on the exact tier.
 pub(super) type Finish<'a, Outcome, Out> =
-    &'a (dyn Fn(&Outcome, &Query, &mut [Out]) -> bool + Sync);
+    &'a (dyn Fn(&mut Outcome, &Query, &mut [Out]) -> bool + Sync);
 
-pub(super) struct Job<'a, R, Outcome, Out> {
+/// What all the waves of one call share.
+pub(super) struct Work<'a, R, Outcome, Out> {
     pub runtime: &'a Runtime<'a>,
     pub reduction: &'a R,
     pub data: Data<'a>,
-    /// Shared with other waves, whose rows differ.
-    pub out: &'a Disjoint<'a, Out>,
     pub out_width: usize,
     pub finish: Finish<'a, Outcome, Out>,
-    pub sorts: bool,
+}
+
+pub(super) struct Job<'a, R, Outcome, Out> {
+    work: &'a Work<'a, R, Outcome, Out>,
+    /// The wave's own part of the output, from `first_row` on.
+    out: Disjoint<'a, Out>,
+    first_row: usize,
+    /// The rows that still lack a certified result. They start distinct, and this file only
+    /// permutes them and drops some. The writes to `out` rest on that.
+    pending: Vec<usize>,
+    sorts: bool,
     /// Whether its tasks may go to other threads.
-    pub has_threads: bool,
+    has_threads: bool,
     /// Tiles computed and tiles met, over the pruned walks so far.
-    pub walked: [AtomicUsize; 2],
+    walked: [AtomicUsize; 2],
 }
 
 /// Whether skipping saved enough to cover the boxes' cost.
@@ -55,6 +64,19 @@ fn pays(computed: usize, met: usize) -> bool {
 }
 
 impl<'a, R: Sync, Outcome: Merge + Send, Out: Send + Sync> Job<'a, R, Outcome, Out> {
+    /// A job for as many rows, from `first_row` on, as `out` has room for.
+    pub fn new(
+        work: &'a Work<'a, R, Outcome, Out>,
+        first_row: usize,
+        out: &'a mut [Out],
+        sorts: bool,
+        has_threads: bool,
+    ) -> Result<Self> {
+        let pending = collected(first_row..first_row + out.len() / work.out_width)?;
+        let (out, walked) = (Disjoint::new(out), Default::default());
+        Ok(Self { work, out, first_row, pending, sorts, has_threads, walked })
+    }
+
     pub fn has_paid(&self) -> bool {
         pays(self.walked[0].load(Relaxed), self.walked[1].load(Relaxed))
     }
@@ -65,11 +87,10 @@ impl<'a, R: Sync, Outcome: Merge + Send, Out: Send + Sync> Job<'a, R, Outcome, O
     }
 
     pub fn rounded_tiers<T: Real>(
-        &self,
+        &mut self,
         prototypes: &'a Prototypes,
         rounded: &'a Rounded<T>,
-        rows: Vec<usize>,
-    ) -> Result<Vec<usize>>
+    ) -> Result<()>
     where
         R: Reduction<T, Outcome = Outcome>,
     {
@@ -78,23 +99,22 @@ impl<'a, R: Sync, Outcome: Merge + Send, Out: Send + Sync> Job<'a, R, Outcome, O
             Metric::Euclidean if prototypes.space.allows_missing => &[Form::Product, Form::Squares],
             _ => &[Form::Product],
         };
-        forms
-            .iter()
-            .try_fold(rows, |rows, &form| self.run(Tier::rounded(prototypes, rounded, form), rows))
+        forms.iter().try_for_each(|&form| self.run(Tier::rounded(prototypes, rounded, form)))
     }
 
-    /// Scores `rows`, which are distinct, on one tier. Returns those left for the next.
-    pub fn run<T: Real>(&self, tier: Tier<'a, T>, mut rows: Vec<usize>) -> Result<Vec<usize>>
+    /// Scores the pending rows on one tier. Those that it cannot certify stay pending.
+    pub fn run<T: Real>(&mut self, tier: Tier<'a, T>) -> Result<()>
     where
         R: Reduction<T, Outcome = Outcome>,
     {
+        let mut rows = std::mem::take(&mut self.pending);
         if rows.is_empty() {
-            return Ok(rows);
+            return Ok(());
         }
-        let (prototypes, width) = (tier.prototypes, VECTORS * self.runtime.level.lanes::<T>());
+        let (prototypes, width) = (tier.prototypes, VECTORS * self.work.runtime.level.lanes::<T>());
         let prunes = R::SKIPS && prototypes.tree.is_some();
         if prunes && rows.len() > width && self.sorts {
-            rows = sorted(&rows, &self.places(tier, &rows)?, prototypes.count());
+            rows = sorted(&rows, &self.locate(tier, &rows)?, prototypes.count())?;
         }
         let panel_work = width * prototypes.count() * (prototypes.dims() + 8);
         let work = panel_work.saturating_mul(rows.len().div_ceil(width));
@@ -104,63 +124,67 @@ impl<'a, R: Sync, Outcome: Merge + Send, Out: Send + Sync> Job<'a, R, Outcome, O
 
         let mut left: Vec<Vec<usize>> = vec![Vec::new(); tasks.len()];
         if let [route] = &routes[..] {
-            self.runtime.for_each(
+            self.work.runtime.for_each(
                 self.declared(work),
                 tasks.zip(&mut left),
-                || Ok((Vec::new(), Batch::new(self.runtime.level)?)),
+                || Ok((Vec::new(), Batch::new(self.work.runtime.level)?)),
                 |(panels, batch), (rows, left)| {
                     if !self.has_threads {
-                        self.runtime.check()?;
+                        self.work.runtime.check()?;
                     }
                     let outcomes = self.sweep(tier, panels, batch, rows, route)?;
-                    *left = self.write(panels, outcomes);
+                    *left = self.write(rows, panels, outcomes);
                     Ok(())
                 },
             )?;
         } else {
             let pieces: Vec<_> =
-                tasks.flat_map(|rows| routes.iter().map(move |r| (rows, r))).collect();
-            let swept =
-                self.runtime.map(self.declared(work), pieces.into_iter(), |(rows, route)| {
-                    let (mut panels, mut batch) = (Vec::new(), Batch::new(self.runtime.level)?);
+                tasks.clone().flat_map(|rows| routes.iter().map(move |r| (rows, r))).collect();
+            let swept = self.work.runtime.map(
+                self.declared(work),
+                pieces.into_iter(),
+                |(rows, route)| {
+                    let (mut panels, mut batch) =
+                        (Vec::new(), Batch::new(self.work.runtime.level)?);
                     self.sweep(tier, &mut panels, &mut batch, rows, route)
                         .map(|outcomes| (panels, outcomes))
-                })?;
+                },
+            )?;
             let mut swept = swept.into_iter();
-            for left in &mut left {
+            for (rows, left) in tasks.zip(&mut left) {
                 let (panels, mut outcomes) = swept.next().expect("a result for each piece");
                 for (_, more) in swept.by_ref().take(routes.len() - 1) {
                     let pairs = outcomes.iter_mut().flatten().zip(more.into_iter().flatten());
                     pairs.for_each(|(outcome, more)| outcome.merge(more));
                 }
-                *left = self.write(&panels, outcomes);
+                *left = self.write(rows, &panels, outcomes);
             }
         }
-        Ok(left.concat())
+        reserve(&mut self.pending, left.iter().map(Vec::len).sum())?;
+        self.pending.extend(left.into_iter().flatten());
+        Ok(())
     }
 
     /// For each row, the slot it falls beside in the tree.
-    fn places<T: Real>(&self, tier: Tier<T>, rows: &[usize]) -> Result<Vec<u32>>
+    fn locate<T: Real>(&self, tier: Tier<T>, rows: &[usize]) -> Result<Vec<u32>>
     where
         R: Reduction<T>,
     {
-        if let Some((hints, slots)) = self.reduction.hints() {
-            return Ok(rows
-                .iter()
-                .map(|&row| slots.get(hints[row] as usize).copied().unwrap_or(0))
-                .collect());
+        if let Some((hints, slots)) = self.work.reduction.hints() {
+            let slot = |&row: &usize| slots.get(hints[row] as usize).copied().unwrap_or(0);
+            return collected(rows.iter().map(slot));
         }
-        let (prototypes, level) = (tier.prototypes, self.runtime.level);
+        let (prototypes, level) = (tier.prototypes, self.work.runtime.level);
         let tree = prototypes.tree.as_ref().expect("only called with a tree");
-        let (mut keys, batch) = (vec![0u32; rows.len()], 512);
-        self.runtime.for_each(
+        let (mut keys, batch) = (filled(&[rows.len()], 0u32)?, 512);
+        self.work.runtime.for_each(
             self.declared(rows.len() * (prototypes.dims() + 8) * 64),
             rows.chunks(batch).zip(keys.chunks_mut(batch)),
-            || Panel::new(tier, self.data, level),
+            || Panel::new(tier, self.work.data, level, R::CERTIFIES),
             |panel, (rows, keys)| {
                 for (rows, keys) in rows.chunks(panel.width).zip(keys.chunks_mut(panel.width)) {
                     self.pack(panel, rows, true)?;
-                    tree.locate(&panel.sketches, panel.width, keys);
+                    tree.locate(&panel.projections, panel.width, keys);
                     // Rows that this tier must pass on, or cannot skip for, gather at the front.
                     for (lane, key) in keys.iter_mut().enumerate() {
                         *key *= u32::from(panel.usable[lane] && !panel.incomplete[lane]);
@@ -174,22 +198,22 @@ impl<'a, R: Sync, Outcome: Merge + Send, Out: Send + Sync> Job<'a, R, Outcome, O
 
     /// Sorted rows lie all over the input, where the processor cannot foresee them.
     fn prefetch(&self, rows: &[usize]) {
-        let len = self.data.columns().min(64);
+        let len = self.work.data.columns().min(64);
         for &row in rows {
-            match self.data {
+            match self.work.data {
                 Data::Single(matrix) => prefetch(matrix.row(row).as_ptr(), len + 15),
                 Data::Double(matrix) => prefetch(matrix.row(row).as_ptr(), len + 7),
             }
         }
     }
 
-    fn pack<T: Real>(&self, panel: &mut Panel<T>, rows: &[usize], sketch: bool) -> Result<()>
+    fn pack<T: Real>(&self, panel: &mut Panel<T>, rows: &[usize], projects: bool) -> Result<()>
     where
         R: Reduction<T>,
     {
-        pack(self.runtime.level, panel, rows, sketch)?;
-        for lane in (0..rows.len()).filter(|_| !panel.tier.is_exact) {
-            panel.usable[lane] &= self.reduction.accepts(&panel.rounding(lane));
+        pack(self.work.runtime.level, panel, rows, projects)?;
+        for lane in (0..rows.len()).filter(|_| R::CERTIFIES && !panel.tier.is_exact) {
+            panel.usable[lane] &= self.work.reduction.accepts(&panel.rounding(lane));
         }
         Ok(())
     }
@@ -206,9 +230,10 @@ impl<'a, R: Sync, Outcome: Merge + Send, Out: Send + Sync> Job<'a, R, Outcome, O
     where
         R: Reduction<T, Outcome = Outcome>,
     {
-        let (runtime, reduction, prototypes) = (self.runtime, self.reduction, tier.prototypes);
+        let (runtime, reduction, prototypes) =
+            (self.work.runtime, self.work.reduction, tier.prototypes);
         let close = |panel: &Panel<T>, partial| {
-            Some(dispatch!(runtime.level, simd => reduction.close(simd, panel, partial)))
+            dispatch!(runtime.level, simd => reduction.close(simd, panel, partial)).map(Some)
         };
         let (tiles, mut prunes) = match (route, &prototypes.tree) {
             (Route::Pruned(node), Some(tree)) => (tree.nodes[*node].tiles.clone(), true),
@@ -221,7 +246,7 @@ impl<'a, R: Sync, Outcome: Merge + Send, Out: Send + Sync> Job<'a, R, Outcome, O
         let mut upcoming = groups.clone().skip(1);
         for (index, rows) in groups.enumerate() {
             if index == panels.len() {
-                panels.push(Panel::new(tier, self.data, runtime.level)?);
+                panels.push(Panel::new(tier, self.work.data, runtime.level, R::CERTIFIES)?);
             }
             let panel = &mut panels[index];
             self.pack(panel, rows, prunes)?;
@@ -231,12 +256,12 @@ impl<'a, R: Sync, Outcome: Merge + Send, Out: Send + Sync> Job<'a, R, Outcome, O
             if !panel.usable.contains(&true) {
                 continue;
             }
-            let mut partial = reduction.start(panel);
+            let mut partial = reduction.start(panel)?;
             if prunes {
                 computed += walk(runtime, reduction, panel, &mut partial, batch, route.clone())?;
                 met += tiles.len();
                 prunes = pays(computed, met);
-                outcomes[index] = close(panel, partial);
+                outcomes[index] = close(panel, partial)?;
             } else {
                 waiting.push((index, partial));
             }
@@ -245,9 +270,7 @@ impl<'a, R: Sync, Outcome: Merge + Send, Out: Send + Sync> Job<'a, R, Outcome, O
         self.walked[1].fetch_add(met, Relaxed);
 
         let block = BLOCK_BYTES.div_ceil(ROWS * prototypes.dims() * size_of::<T>());
-        for block in
-            ranges(tiles.len(), block).take_while(|_| !waiting.is_empty()).collect::<Vec<_>>()
-        {
+        for block in ranges(if waiting.is_empty() { 0 } else { tiles.len() }, block) {
             let block = tiles.start + block.start..tiles.start + block.end;
             if block.start > tiles.start {
                 runtime.check()?;
@@ -264,41 +287,48 @@ impl<'a, R: Sync, Outcome: Merge + Send, Out: Send + Sync> Job<'a, R, Outcome, O
             }
         }
         for (index, partial) in waiting {
-            outcomes[index] = close(&panels[index], partial);
+            outcomes[index] = close(&panels[index], partial)?;
         }
         Ok(outcomes)
     }
 
-    fn write<T: Real>(&self, panels: &[Panel<T>], outcomes: Vec<Option<Outcome>>) -> Vec<usize>
+    /// Finishes one task, whose `rows` are a part of the pending ones that no other task has.
+    fn write<T: Real>(
+        &self,
+        rows: &[usize],
+        panels: &[Panel<T>],
+        outcomes: Vec<Option<Outcome>>,
+    ) -> Vec<usize>
     where
         R: Reduction<T>,
     {
-        let (mut left, mut met) = (Vec::new(), 0);
-        for (panel, outcome) in panels.iter().zip(outcomes) {
-            met += panel.rows.len();
-            for (lane, &row) in panel.rows.iter().enumerate() {
-                // SAFETY: `run` is given distinct rows and puts each in one panel of one task.
-                let out =
-                    unsafe { self.out.part(row * self.out_width..(row + 1) * self.out_width) };
+        let (mut left, out_width) = (Vec::new(), self.work.out_width);
+        let groups = rows.chunks(VECTORS * self.work.runtime.level.lanes::<T>());
+        for ((rows, panel), mut outcome) in groups.zip(panels).zip(outcomes) {
+            for (lane, &row) in rows.iter().enumerate() {
+                let start = (row - self.first_row) * out_width;
+                // SAFETY: pending rows are distinct, and `run` gives each to one task.
+                let out = unsafe { self.out.part(start..start + out_width) };
                 let rounding =
-                    if R::JUDGES_ROUNDING { panel.rounding(lane) } else { Rounding::default() };
+                    if R::CERTIFIES { panel.rounding(lane) } else { Rounding::default() };
                 let query = Query { row, lane, rounding };
-                let outcome = outcome.as_ref().filter(|_| panel.usable[lane]);
-                let is_sure = outcome.is_some_and(|outcome| (self.finish)(outcome, &query, out));
-                if !is_sure && !panel.tier.is_exact {
+                let outcome = outcome.as_mut().filter(|_| panel.usable[lane]);
+                let is_certain =
+                    outcome.is_some_and(|outcome| (self.work.finish)(outcome, &query, out));
+                if !is_certain && !panel.tier.is_exact {
                     left.push(row);
                 }
             }
         }
-        self.runtime.advance(met - left.len());
+        self.work.runtime.advance(rows.len() - left.len());
         left
     }
 }
 
 /// Not generic over the reduction, so that it is compiled once.
 #[inline(never)]
-fn pack<T: Real>(level: Level, panel: &mut Panel<T>, rows: &[usize], sketch: bool) -> Result<()> {
-    dispatch!(level, simd => panel.pack(simd, rows, sketch))
+fn pack<T: Real>(level: Level, panel: &mut Panel<T>, rows: &[usize], projects: bool) -> Result<()> {
+    dispatch!(level, simd => panel.pack(simd, rows, projects))
 }
 
 /// The prototypes cut into at most `parts` routes, and at least one.
@@ -317,18 +347,19 @@ fn routes(prototypes: &Prototypes, prunes: bool, parts: usize) -> Vec<Route> {
     nodes.into_iter().map(Route::Pruned).collect()
 }
 
-/// Rows in the order of their places, so that a panel's queries want the same leaves.
-fn sorted(rows: &[usize], keys: &[u32], slots: usize) -> Vec<usize> {
+/// Rows in the order of their slots, so that a panel's queries want the same leaves.
+fn sorted(rows: &[usize], keys: &[u32], slots: usize) -> Result<Vec<usize>> {
     // A counting sort, with about as many buckets as rows at the most.
+    assert_eq!(keys.len(), rows.len(), "only then is the result a permutation");
     let shift = (slots / rows.len()).max(1).ilog2();
-    let mut starts = vec![0u32; (slots >> shift) + 2];
+    let mut starts = filled(&[(slots >> shift) + 2], 0u32)?;
     keys.iter().for_each(|&key| starts[(key >> shift) as usize + 1] += 1);
     (1..starts.len()).for_each(|bucket| starts[bucket] += starts[bucket - 1]);
-    let mut sorted = vec![0; rows.len()];
+    let mut sorted = filled(&[rows.len()], 0)?;
     for (&row, &key) in rows.iter().zip(keys) {
         let next = &mut starts[(key >> shift) as usize];
         sorted[*next as usize] = row;
         *next += 1;
     }
-    sorted
+    Ok(sorted)
 }

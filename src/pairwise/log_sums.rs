@@ -1,20 +1,30 @@
-//! Kernel sums for each group relative to that group's own nearest prototype, so that the
-//! logarithm of even the farthest group's sum is finite and accurate. Nothing can be skipped.
+//! Kernel sums for each group relative to a reference of that group's own, so that the logarithm
+//! of even the farthest group's sum is finite and accurate. Nothing can be skipped.
+//!
+//! The method is that of [`super::sums`], a prototype at a time: one that beats its group's
+//! reference by `HEADROOM` bits fades the sum and takes over, and any other adds its term.
 
-use super::sums::{Values, narrowed, shares};
-use super::{Batch, Merge, Panel, Reduction, Rounding, lowest};
+use std::f64::consts::LN_2;
+
+use super::sums::{
+    Cutoff, EXP2_ROUNDINGS, HEADROOM, Losses, SumError, Values, as_gap, narrowed, shares,
+};
+use super::{Batch, Merge, Panel, Query, Reduction, Rounding, lowest};
+use crate::error::{Result, filled};
 use crate::kernels::simd::*;
 use crate::kernels::tile::{ROWS, VECTORS};
 
 pub struct GroupLogSums<'a> {
     /// With one column.
     pub values: &'a Values,
-    pub sharpness: f64,
-    /// An exponent error, in bits, at which the rounded tier is not worth trying.
+    pub gamma: f64,
+    pub cutoff: Cutoff,
+    /// A relative error at which the rounded tier is not worth trying.
     pub hopeless: f64,
 }
 
-/// A sum in units of the term at separation `nearest`.
+/// A sum in units of the term at separation `nearest`, which is within `HEADROOM` bits of its
+/// nearest prototype's.
 #[derive(Debug, Clone, Copy)]
 pub struct Scaled {
     pub nearest: f64,
@@ -24,8 +34,8 @@ pub struct Scaled {
 impl Scaled {
     const EMPTY: Self = Self { nearest: f64::INFINITY, sum: 0.0 };
 
-    pub fn add(&mut self, other: Self, sharpness: f64) {
-        let [keep, add] = shares(sharpness, self.nearest, other.nearest);
+    pub fn add(&mut self, other: Self, gamma: f64) {
+        let [keep, add] = shares(gamma, self.nearest, other.nearest);
         *self = Self {
             nearest: self.nearest.min(other.nearest),
             sum: self.sum * keep + other.sum * add,
@@ -34,47 +44,63 @@ impl Scaled {
 }
 
 pub struct LogSums {
-    sharpness: f64,
+    gamma: f64,
     groups: usize,
     /// `[lane][group]`.
     sums: Vec<Scaled>,
+    losses: Losses,
 }
 
 impl LogSums {
     pub fn of(&self, lane: usize) -> &[Scaled] {
         &self.sums[lane * self.groups..][..self.groups]
     }
+
+    /// The error in the logarithm of the kept terms of a group whose reference is at `nearest`.
+    pub fn log_error(&self, query: &Query, nearest: f64) -> f64 {
+        self.losses.of_logarithm(query, nearest, self.gamma)
+    }
+
+    /// The error of all the groups' sums, in units of the term at the `nearest` reference.
+    pub fn error(&self, query: &Query, nearest: f64) -> SumError {
+        self.losses.of_sums(query, nearest, self.gamma)
+    }
 }
 
 impl Merge for LogSums {
     fn merge(&mut self, other: Self) {
-        self.sums.iter_mut().zip(other.sums).for_each(|(own, more)| own.add(more, self.sharpness));
+        self.sums.iter_mut().zip(other.sums).for_each(|(own, more)| own.add(more, self.gamma));
+        self.losses.merge(other.losses);
     }
 }
 
 pub struct Running<T> {
     /// `[group][lane]`, as is `recent`.
-    best: Vec<T>,
+    reference: Vec<T>,
     recent: Vec<T>,
-    recent_tiles: usize,
-    carried: LogSums,
+    /// For each group, the prototypes met.
+    counts: Vec<usize>,
+    /// `[lane][group]`.
+    carried: Vec<Scaled>,
+}
+
+/// A group's additions in `T` before its sum is carried into float64.
+const fn carry_after<T: Real>() -> usize {
+    if T::BITS == 64 { 4096 } else { 512 }
 }
 
 impl GroupLogSums<'_> {
-    fn carry<T: Real>(&self, panel: &Panel<T>, running: &mut Running<T>) {
-        for (lane, carried) in running.carried.sums.chunks_exact_mut(self.values.groups).enumerate()
-        {
-            for (group, carried) in carried.iter_mut().enumerate() {
-                let at = group * panel.width + lane;
-                if running.recent[at] > T::ZERO {
-                    let nearest = panel.offset[lane].wide() - running.best[at].wide();
-                    carried.add(Scaled { nearest, sum: running.recent[at].wide() }, self.sharpness);
-                }
+    #[inline(never)]
+    fn carry<T: Real>(&self, panel: &Panel<T>, running: &mut Running<T>, group: usize) {
+        for (lane, carried) in running.carried.chunks_exact_mut(self.values.groups).enumerate() {
+            let at = group * panel.width + lane;
+            let sum = std::mem::replace(&mut running.recent[at], T::ZERO).wide();
+            if sum > 0.0 {
+                let nearest = panel.separation(lane, running.reference[at]);
+                carried[group].add(Scaled { nearest, sum }, self.gamma);
             }
         }
-        running.best.fill(lowest());
-        running.recent.fill(T::ZERO);
-        running.recent_tiles = 0;
+        running.reference[group * panel.width..][..panel.width].fill(lowest());
     }
 }
 
@@ -82,20 +108,21 @@ impl<T: Real> Reduction<T> for GroupLogSums<'_> {
     type Partial = Running<T>;
     type Outcome = LogSums;
     const SKIPS: bool = false;
+    const CERTIFIES: bool = true;
 
     fn accepts(&self, rounding: &Rounding) -> bool {
-        !self.values.outranges::<T>() && rounding.error(0.0) * self.sharpness < self.hopeless
+        self.cutoff.fits::<T>(self.values)
+            && rounding.error(0.0) * self.gamma * LN_2 < self.hopeless
     }
 
-    fn start(&self, panel: &Panel<T>) -> Running<T> {
+    fn start(&self, panel: &Panel<T>) -> Result<Running<T>> {
         let groups = self.values.groups;
-        let sums = vec![Scaled::EMPTY; groups * panel.rows.len()];
-        Running {
-            best: vec![lowest(); groups * panel.width],
-            recent: vec![T::ZERO; groups * panel.width],
-            recent_tiles: 0,
-            carried: LogSums { sharpness: self.sharpness, groups, sums },
-        }
+        Ok(Running {
+            reference: filled(&[groups, panel.width], lowest())?,
+            recent: filled(&[groups, panel.width], T::ZERO)?,
+            counts: filled(&[groups], 0)?,
+            carried: filled(&[panel.rows.len(), groups], Scaled::EMPTY)?,
+        })
     }
 
     #[inline(always)]
@@ -105,10 +132,10 @@ impl<T: Real> Reduction<T> for GroupLogSums<'_> {
         panel: &Panel<T>,
         running: &mut Running<T>,
         batch: &Batch<T>,
-    ) {
+    ) -> Result<()> {
         let width = VECTORS * lanes::<T, S>();
-        let (floor, steep) =
-            (splat(simd, T::of(-self.values.bits::<T>())), narrowed::<T>(self.sharpness));
+        let floor = splat(simd, T::of(-self.cutoff.bits(panel) - HEADROOM));
+        let (gamma, headroom) = (narrowed::<T>(self.gamma), as_gap::<T>(HEADROOM, self.gamma));
         for (index, tile) in batch.tiles.clone().enumerate() {
             let scores = [batch.scores(simd, index, 0), batch.scores(simd, index, 1)];
             let weights = &T::pick(&self.values.table)[tile * ROWS..][..ROWS];
@@ -116,26 +143,37 @@ impl<T: Real> Reduction<T> for GroupLogSums<'_> {
             for r in 0..ROWS {
                 for half in 0..VECTORS {
                     let at = groups[r] as usize * width + half * lanes::<T, S>();
-                    let (best, sum) =
-                        (load(simd, &running.best, at), load(simd, &running.recent, at));
-                    let (rise, weight) = (scores[half][r] - best, splat(simd, weights[r]));
-                    // Whichever of the old sum and the new term is farther fades.
-                    let fade = exp2_above::<T, S>(simd, rise.abs() * -steep, floor);
-                    let leads = rise.simd_gt(T::ZERO);
-                    let sum = leads.select(sum, weight).mul_add(fade, leads.select(weight, sum));
+                    let (reference, sum) =
+                        (load(simd, &running.reference, at), load(simd, &running.recent, at));
+                    let (rise, weight) = (scores[half][r] - reference, splat(simd, weights[r]));
+                    // One `exp2` serves either case: it fades the sum, or it is the new term.
+                    let leads = rise.simd_gt(headroom);
+                    let power = exp2_above::<T, S>(simd, leads.select(-rise, rise) * gamma, floor);
+                    let sum = leads.select(sum, weight).mul_add(power, leads.select(weight, sum));
                     store::<T, S>(sum, &mut running.recent, at);
-                    store::<T, S>(best.max(scores[half][r]), &mut running.best, at);
+                    let reference = leads.select(scores[half][r], reference);
+                    store::<T, S>(reference, &mut running.reference, at);
                 }
             }
-            running.recent_tiles += 1;
-            if running.recent_tiles >= self.values.carry_every::<T>() {
-                self.carry(panel, running);
+            for &group in groups {
+                running.counts[group as usize] += 1;
+                if running.counts[group as usize].is_multiple_of(carry_after::<T>()) {
+                    self.carry(panel, running, group as usize);
+                }
             }
         }
+        Ok(())
     }
 
-    fn close<S: Simd>(&self, _: S, panel: &Panel<T>, mut running: Running<T>) -> LogSums {
-        self.carry(panel, &mut running);
-        running.carried
+    fn close<S: Simd>(&self, _: S, panel: &Panel<T>, mut running: Running<T>) -> Result<LogSums> {
+        let (groups, bits) = (self.values.groups, self.cutoff.bits(panel));
+        (0..groups).for_each(|group| self.carry(panel, &mut running, group));
+        let most = running.counts.iter().copied().max().unwrap_or(0);
+        // Each fade is by `HEADROOM` bits or more, so a term that is still kept has met few.
+        let fades = (bits / HEADROOM) as usize + 2;
+        let roundings = most.min(carry_after::<T>() + ROWS) + fades * EXP2_ROUNDINGS;
+        let wide = 4 * (most / carry_after::<T>() + 1);
+        let losses = Losses::new::<T>(bits, self.values, roundings, wide);
+        Ok(LogSums { gamma: self.gamma, groups, sums: running.carried, losses })
     }
 }

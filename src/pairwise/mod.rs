@@ -7,11 +7,11 @@
 //! The engine owns ordering, chunking, threads, skipping and precision. A [`Reduction`] only
 //! starts, absorbs batches of scores, closes and merges.
 
-mod axes;
 mod batch;
 mod engine;
 mod job;
 mod panel;
+mod pca;
 mod prototypes;
 mod rounding;
 mod space;
@@ -31,6 +31,7 @@ pub use prototypes::{Prototypes, medians};
 pub use rounding::Rounding;
 pub use space::{Metric, Space};
 
+use crate::error::Result;
 use crate::kernels::simd::*;
 use crate::kernels::tile::VECTORS;
 
@@ -49,8 +50,9 @@ pub trait Reduction<T: Real>: Sync {
     /// Whether [`Self::floor`] ever rises, so that ordering the queries can pay.
     const SKIPS: bool = true;
 
-    /// Whether its finishing step looks at [`Query::rounding`].
-    const JUDGES_ROUNDING: bool = true;
+    /// Whether its finishing step certifies a result from [`Query::rounding`]. Scores are then
+    /// summed in the order that makes that bound small.
+    const CERTIFIES: bool = false;
 
     /// Whether scores this coarse are worth computing at all.
     fn accepts(&self, _rounding: &Rounding) -> bool {
@@ -67,7 +69,7 @@ pub trait Reduction<T: Real>: Sync {
         None
     }
 
-    fn start(&self, panel: &Panel<T>) -> Self::Partial;
+    fn start(&self, panel: &Panel<T>) -> Result<Self::Partial>;
 
     /// Must be `#[inline(always)]`, as must [`Self::floor`].
     fn absorb<S: Simd>(
@@ -76,7 +78,7 @@ pub trait Reduction<T: Real>: Sync {
         panel: &Panel<T>,
         partial: &mut Self::Partial,
         batch: &Batch<T>,
-    );
+    ) -> Result<()>;
 
     /// For the queries from lane `at` on: the score below which a prototype cannot matter.
     #[inline(always)]
@@ -91,7 +93,12 @@ pub trait Reduction<T: Real>: Sync {
     }
 
     /// Must be `#[inline(always)]` if it uses `simd`.
-    fn close<S: Simd>(&self, simd: S, panel: &Panel<T>, partial: Self::Partial) -> Self::Outcome;
+    fn close<S: Simd>(
+        &self,
+        simd: S,
+        panel: &Panel<T>,
+        partial: Self::Partial,
+    ) -> Result<Self::Outcome>;
 }
 
 /// Joins the outcomes of the same queries over two disjoint sets of prototypes.

@@ -5,7 +5,7 @@
 
 use super::batch::Tiles;
 use super::{Batch, MAX_PANEL, Merge, Panel, PerQuery, Prototypes, Reduction, lowest};
-use crate::error::{Result, filled, require};
+use crate::error::{Result, filled, require, reserve};
 use crate::kernels::simd::*;
 use crate::kernels::tile::{ROWS, VECTORS};
 use crate::matrix::Data;
@@ -38,7 +38,7 @@ impl Prototypes {
             &Nearest { two: K == 2, measures: true, hints: None },
             data,
             out,
-            |ranked: &Ranked, query, out| {
+            |ranked: &mut Ranked, query, out| {
                 out.copy_from_slice(&ranked.0[query.lane][..out.len()]);
                 true
             },
@@ -56,14 +56,14 @@ impl Prototypes {
         out: &mut [i64],
     ) -> Result<()> {
         require!(hints.is_none_or(|hints| hints.len() == data.rows()), "one hint a row is needed");
-        let hints = hints.map(|hints| (hints, self.slots()));
-        require!(out.len() == data.rows(), "the output must have a place for each row");
+        let hints = hints.map(|hints| self.slots().map(|slots| (hints, slots))).transpose()?;
+        require!(out.len() == data.rows(), "the output must have one value a row");
         self.reduce(
             runtime,
             &Nearest { two: false, measures: false, hints },
             data,
             out,
-            |ranked: &Ranked, query, out| {
+            |ranked: &mut Ranked, query, out| {
                 out[0] = ranked.0[query.lane][0].index as i64;
                 true
             },
@@ -120,15 +120,19 @@ fn floor_under<T: Real, S: Simd>(
 impl<T: Real> Reduction<T> for Nearest<'_> {
     type Partial = Nominees<T>;
     type Outcome = Ranked;
-    const JUDGES_ROUNDING: bool = false;
 
     fn hints(&self) -> Option<(&[i64], &[u32])> {
         self.hints.as_ref().map(|(hints, slots)| (*hints, &slots[..]))
     }
 
-    fn start(&self, panel: &Panel<T>) -> Nominees<T> {
+    fn start(&self, panel: &Panel<T>) -> Result<Nominees<T>> {
         let (tiles, bests) = (Vec::with_capacity(16), Vec::with_capacity(16 * panel.width));
-        Nominees { leaders: [[lowest(); MAX_PANEL]; 2], slots: [T::ZERO; MAX_PANEL], tiles, bests }
+        Ok(Nominees {
+            leaders: [[lowest(); MAX_PANEL]; 2],
+            slots: [T::ZERO; MAX_PANEL],
+            tiles,
+            bests,
+        })
     }
 
     #[inline(always)]
@@ -138,7 +142,7 @@ impl<T: Real> Reduction<T> for Nearest<'_> {
         panel: &Panel<T>,
         partial: &mut Nominees<T>,
         batch: &Batch<T>,
-    ) {
+    ) -> Result<()> {
         let mut nominated = 0;
         for half in 0..VECTORS {
             let at = half * lanes::<T, S>();
@@ -160,9 +164,12 @@ impl<T: Real> Reduction<T> for Nearest<'_> {
             store::<T, S>(slots, &mut partial.slots, at);
         }
         for tile in Tiles(nominated) {
+            reserve(&mut partial.tiles, 1)?;
+            reserve(&mut partial.bests, panel.width)?;
             partial.tiles.push(batch.tiles.start + tile);
             partial.bests.extend_from_slice(batch.tile_bests(simd).nth(tile).unwrap_or_default());
         }
+        Ok(())
     }
 
     #[inline(always)]
@@ -177,7 +184,7 @@ impl<T: Real> Reduction<T> for Nearest<'_> {
     }
 
     #[inline(always)]
-    fn close<S: Simd>(&self, simd: S, panel: &Panel<T>, partial: Nominees<T>) -> Ranked {
+    fn close<S: Simd>(&self, simd: S, panel: &Panel<T>, partial: Nominees<T>) -> Result<Ranked> {
         let (prototypes, lanes) = (panel.tier.prototypes, lanes::<T, S>());
         let floors =
             [self.floor(simd, panel, &partial, 0), self.floor(simd, panel, &partial, lanes)];
@@ -196,9 +203,9 @@ impl<T: Real> Reduction<T> for Nearest<'_> {
             }
         }
         if wanted == 0 {
-            return Ranked(ranked);
+            return Ok(Ranked(ranked));
         }
-        let mut point = vec![0.0; prototypes.dims()];
+        let mut point = filled(&[prototypes.dims()], 0.0)?;
         for (&tile, bests) in partial.tiles.iter().zip(partial.bests.chunks_exact(panel.width)) {
             let low = load(simd, bests, 0).simd_ge(floors[0]).to_bitmask();
             let high = load(simd, bests, lanes).simd_ge(floors[1]).to_bitmask();
@@ -219,7 +226,7 @@ impl<T: Real> Reduction<T> for Nearest<'_> {
                 }
             }
         }
-        Ranked(ranked)
+        Ok(Ranked(ranked))
     }
 }
 

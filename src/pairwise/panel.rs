@@ -1,14 +1,15 @@
 //! A panel of queries, packed into the vector lanes.
 
+mod bounds;
 mod scores;
 
-use scores::RUN;
+use bounds::Counted;
 
-use super::prototypes::{Prototypes, Rounded, largest_square};
-use super::rounding::{Rounding, unit, worst_error};
+use super::prototypes::{Prototypes, Rounded};
+use super::rounding::worst_error;
 use super::space::Metric;
 use super::{MAX_PANEL, PerQuery};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, filled, reserve};
 use crate::kernels::simd::*;
 use crate::kernels::tile::{self, ROWS, VECTORS};
 use crate::matrix::{Aligned, Data, LARGEST};
@@ -34,7 +35,7 @@ pub(super) struct Tier<'a, T> {
     values: &'a [T],
     bias: &'a [T],
     frame: Option<&'a [[T; 2]]>,
-    largest: f64,
+    radius: f64,
     /// Points are taken as given, in float64, and nothing is left to fall back on.
     pub is_exact: bool,
 }
@@ -47,7 +48,7 @@ impl<'a, T: Real> Tier<'a, T> {
             values: &rounded.values,
             bias: &rounded.bias,
             frame: rounded.frame.as_deref(),
-            largest: rounded.largest,
+            radius: rounded.radius,
             is_exact: false,
         }
     }
@@ -66,7 +67,7 @@ impl<'a> Tier<'a, f64> {
             values: &prototypes.exact,
             bias: &[],
             frame: None,
-            largest: 0.0,
+            radius: 0.0,
             is_exact: true,
         }
     }
@@ -82,16 +83,17 @@ pub struct Panel<'a, T> {
     pub(super) rows: Vec<usize>,
     /// Scratch: the queries in float64, one after another.
     points: Vec<f64>,
-    /// `[feature][lane]`, as are `gains` and `sketches`.
+    /// `[feature][lane]`, as are `gains` and `projections`.
     values: Aligned<T>,
     gains: Aligned<T>,
-    pub(super) sketches: Aligned<T>,
+    pub(super) projections: Aligned<T>,
     /// Whether this tier can score the lane.
     pub(super) usable: PerQuery<bool>,
     pub(super) incomplete: PerQuery<bool>,
     /// The distance from the centre: squared, or Manhattan.
     sizes: PerQuery<T>,
-    steps: PerQuery<T>,
+    /// For a reduction that certifies, on a rounded tier.
+    counted: Option<Counted>,
     /// Separation is `offset - score`.
     pub(super) offset: PerQuery<T>,
     /// Two scores rank surely once they differ by `slack + relative_slack · separation`.
@@ -103,9 +105,14 @@ pub struct Panel<'a, T> {
 }
 
 impl<'a, T: Real> Panel<'a, T> {
-    pub(super) fn new(tier: Tier<'a, T>, data: Data<'a>, level: Level) -> Result<Self> {
+    pub(super) fn new(
+        tier: Tier<'a, T>,
+        data: Data<'a>,
+        level: Level,
+        certifies: bool,
+    ) -> Result<Self> {
         let (width, dims) = (VECTORS * level.lanes::<T>(), tier.prototypes.dims());
-        let sketch = tier.prototypes.tree.as_ref().map_or(0, |tree| tree.axes.width());
+        let projection = tier.prototypes.tree.as_ref().map_or(0, |tree| tree.axes.width());
         let gains = if tier.form == Form::Product { 0 } else { dims };
         Ok(Self {
             tier,
@@ -113,18 +120,18 @@ impl<'a, T: Real> Panel<'a, T> {
             is_alone: false,
             width,
             rows: Vec::with_capacity(width),
-            points: vec![0.0; width * dims],
+            points: filled(&[width, dims], 0.0)?,
             values: Aligned::filled(&[dims, width], T::ZERO)?,
             gains: Aligned::filled(&[gains, width], T::ZERO)?,
-            sketches: Aligned::filled(&[sketch, width], T::ZERO)?,
+            projections: Aligned::filled(&[projection, width], T::ZERO)?,
             usable: [false; MAX_PANEL],
             incomplete: [false; MAX_PANEL],
             sizes: [T::ZERO; MAX_PANEL],
-            steps: [T::ZERO; MAX_PANEL],
+            counted: (certifies && !tier.is_exact).then(|| Counted::new(level)),
             offset: [T::ZERO; MAX_PANEL],
             slack: [T::ZERO; MAX_PANEL],
             relative_slack: T::of(8.0 * worst_error::<T>(dims)),
-            row: vec![T::ZERO; dims],
+            row: filled(&[dims], T::ZERO)?,
             repeats: Vec::new(),
         })
     }
@@ -133,23 +140,6 @@ impl<'a, T: Real> Panel<'a, T> {
     #[inline(always)]
     pub(super) fn read(&self, lane: usize, point: &mut [f64]) {
         self.tier.prototypes.space.read(self.data, self.rows[lane], point);
-    }
-
-    #[inline(always)]
-    pub(super) fn rounding(&self, lane: usize) -> Rounding {
-        let inexact = f64::from(!self.tier.is_exact);
-        Rounding {
-            square: self.sizes[lane].wide(),
-            // A run's sum can reach twice the size of a score.
-            steps: self.steps[lane].wide().min(if self.is_wide() {
-                (2 * RUN + self.row.len() / RUN) as f64
-            } else {
-                f64::MAX
-            }),
-            largest: self.tier.largest,
-            unit: inexact * unit::<T>(),
-            tiny: inexact * T::TINY * self.row.len() as f64,
-        }
     }
 
     /// The queries' distances from the centre, from lane `at` on.
@@ -161,7 +151,7 @@ impl<'a, T: Real> Panel<'a, T> {
     /// Loads up to `width` rows. Bad values surface as lanes that no tier but the exact one can
     /// use, and there as errors, so clean data is checked at no cost.
     #[inline(always)]
-    pub(super) fn pack<S: Simd>(&mut self, simd: S, rows: &[usize], sketch: bool) -> Result<()> {
+    pub(super) fn pack<S: Simd>(&mut self, simd: S, rows: &[usize], projects: bool) -> Result<()> {
         self.rows.clear();
         self.rows.extend_from_slice(rows);
         self.incomplete.fill(false);
@@ -180,10 +170,10 @@ impl<'a, T: Real> Panel<'a, T> {
             }
             _ => self.convert()?,
         }
-        self.measure(simd);
         self.repeats.clear();
         let (lanes, dims) = (lanes::<T, S>(), self.row.len());
         if self.is_product() && 2 * rows.len() <= lanes && dims >= 32 * rows.len() {
+            reserve(&mut self.repeats, rows.len() * dims.next_multiple_of(lanes) * ROWS)?;
             for lane in 0..rows.len() {
                 let features = self.values[lane..].iter().step_by(self.width).copied();
                 let padded =
@@ -191,8 +181,10 @@ impl<'a, T: Real> Panel<'a, T> {
                 self.repeats.extend(padded.flat_map(|value| [value; ROWS]));
             }
         }
-        if sketch && let Some(tree) = &self.tier.prototypes.tree {
-            tree.axes.sketch(simd, &self.values, &mut self.sketches);
+        self.measure(simd);
+        self.count_roundings(simd);
+        if projects && let Some(tree) = &self.tier.prototypes.tree {
+            tree.axes.project(simd, &self.values, &mut self.projections);
         }
         if self.tier.is_exact {
             self.take_points_as_given();
@@ -246,46 +238,6 @@ impl<'a, T: Real> Panel<'a, T> {
                 self.values[k * self.width + lane] =
                     T::of(if value.is_nan() { 0.0 } else { value });
             }
-        }
-    }
-
-    #[inline(always)]
-    fn measure<S: Simd>(&mut self, simd: S) {
-        let (dims, lanes, zero) = (self.row.len(), lanes::<T, S>(), splat(simd, T::ZERO));
-        let (mut sizes, mut steps) = ([zero; VECTORS], [zero; VECTORS]);
-        for run in self.values.chunks(RUN * VECTORS * lanes) {
-            let mut sums = [zero; VECTORS];
-            for across in run.chunks_exact(VECTORS * lanes) {
-                for half in 0..VECTORS {
-                    let value = load(simd, across, half * lanes);
-                    sums[half] +=
-                        if self.tier.form == Form::Absolutes { value.abs() } else { value * value };
-                    steps[half] += value.simd_eq(zero).select(zero, splat(simd, T::ONE));
-                }
-            }
-            sizes = [sizes[0] + sums[0], sizes[1] + sums[1]];
-        }
-        let is_cosine = self.tier.prototypes.space.metric == Metric::Cosine;
-        // A cosine is only known to the last digits of 1.
-        let least = T::TINY * dims as f64 + f64::from(is_cosine) * 2.0 * worst_error::<f64>(dims);
-        let per_size = if self.tier.is_exact { 0.0 } else { 2.2 * worst_error::<T>(dims) };
-        for half in 0..VECTORS {
-            let at = half * lanes;
-            store::<T, S>(sizes[half], &mut self.sizes, at);
-            store::<T, S>(steps[half], &mut self.steps, at);
-            let offset =
-                if self.tier.form == Form::Product { sizes[half] * T::of(0.5) } else { zero };
-            store::<T, S>(offset, &mut self.offset, at);
-            store::<T, S>(sizes[half].mul_add(T::of(per_size), T::of(least)), &mut self.slack, at);
-        }
-        // Past this width the second-order terms of the error bounds are no longer small.
-        let is_narrow = worst_error::<T>(dims) < 1e-3;
-        for lane in 0..VECTORS * lanes {
-            let fits = self.sizes[lane].wide() <= largest_square::<T>().min(LARGEST) && is_narrow;
-            let has_direction =
-                !is_cosine || self.points[lane * dims..][..dims].iter().any(|&value| value != 0.0);
-            self.usable[lane] =
-                lane < self.rows.len() && (self.tier.is_exact || fits && has_direction);
         }
     }
 }

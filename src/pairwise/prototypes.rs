@@ -1,9 +1,9 @@
 //! Prototypes, ordered in space and packed once for the tile kernel.
 
-use super::axes::Axes;
+use super::pca::Axes;
 use super::space::{Metric, Space};
 use super::tree::Tree;
-use crate::error::{Result, filled, require};
+use crate::error::{Result, collected, filled, require};
 use crate::kernels::simd::*;
 use crate::kernels::tile::ROWS;
 use crate::matrix::{Data, LARGEST};
@@ -38,8 +38,8 @@ pub(super) struct Rounded<T> {
     pub values: Vec<T>,
     /// `-‖w‖²/2` for each slot, and minus infinity for the padding.
     pub bias: Vec<T>,
-    /// The largest `‖w‖²`.
-    pub largest: f64,
+    /// The largest `‖w‖`.
+    pub radius: f64,
     /// Each feature's centre and gain, if `T` holds them and rows need no other preparation.
     pub frame: Option<Vec<[T; 2]>>,
 }
@@ -65,10 +65,10 @@ impl Prototypes {
         require!((1..u32::MAX as usize / 4).contains(&count), "cannot hold {count} prototypes");
         points.require_columns(space.dims())?;
         points.check(false)?;
-        let mut sample = sample(points, &space);
+        let mut sample = sample(points, &space)?;
         let mut this = Self {
-            centre: medians(&sample, dims, single),
-            order: (0..count).collect(),
+            centre: medians(&sample, dims, single)?,
+            order: collected(0..count)?,
             exact: filled(&[count.next_multiple_of(ROWS), dims], 0.0)?,
             rounded: Precision::TooLarge,
             tree: None,
@@ -76,12 +76,12 @@ impl Prototypes {
         };
         if count >= FEWEST_FOR_TREE && this.space.metric != Metric::Manhattan {
             sample.chunks_exact_mut(dims).for_each(|point| this.centre_in_place(point));
-            let axes = Axes::of(&sample, dims);
-            let sketches = this.sketches(runtime, points, &axes)?;
+            let axes = Axes::of(&sample, dims)?;
+            let projections = this.projections(runtime, points, &axes)?;
             // In cycles. A leaf of sixteen times its box's cost keeps the boxes a small share.
             let (box_cost, tile_cost) = (4 * axes.width() + 40, ROWS * dims + 40);
             let leaf_tiles = (16 * box_cost / tile_cost).clamp(4, 12);
-            let (tree, order) = Tree::build(runtime, axes, &sketches, leaf_tiles)?;
+            let (tree, order) = Tree::build(runtime, axes, &projections, leaf_tiles)?;
             (this.tree, this.order) = (Some(tree), order);
         }
         this.copy_in_order(runtime, points)?;
@@ -115,15 +115,14 @@ impl Prototypes {
     }
 
     /// A function that gives the distance between two of the prototypes.
-    pub fn distance_between(&self) -> impl Fn(usize, usize) -> f64 {
-        let (slots, dims) = (self.slots(), self.dims());
-        move |a, b| {
+    pub fn distance_between(&self) -> Result<impl Fn(usize, usize) -> f64> {
+        let (slots, dims) = (self.slots()?, self.dims());
+        Ok(move |a, b| {
             let [a, b] = [a, b].map(|index: usize| slots[index] as usize);
             let start = a / ROWS * ROWS * dims + a % ROWS;
-            let point: Vec<f64> =
-                self.exact[start..].iter().step_by(ROWS).take(dims).copied().collect();
-            self.space.distance(self.separations(&point, b / ROWS)[b % ROWS])
-        }
+            let point = self.exact[start..].iter().step_by(ROWS);
+            self.space.distance(self.separations(point, b / ROWS)[b % ROWS])
+        })
     }
 
     pub(super) fn tiles(&self) -> usize {
@@ -136,10 +135,10 @@ impl Prototypes {
     }
 
     /// The slot of each prototype.
-    pub(super) fn slots(&self) -> Vec<u32> {
-        let mut slots = vec![0; self.count()];
+    pub(super) fn slots(&self) -> Result<Vec<u32>> {
+        let mut slots = filled(&[self.count()], 0)?;
         self.order.iter().zip(0..).for_each(|(&index, slot)| slots[index] = slot);
-        slots
+        Ok(slots)
     }
 
     /// A table of `width` values for each slot, padding included, from `value(prototype, column)`.
@@ -147,20 +146,25 @@ impl Prototypes {
         &self,
         width: usize,
         value: impl Fn(usize, usize) -> V,
-    ) -> Vec<V> {
-        let cells = self.order.iter().flat_map(|&index| (0..width).map(move |k| (index, k)));
-        let mut table: Vec<V> = cells.map(|(index, k)| value(index, k)).collect();
-        table.resize(self.tiles() * ROWS * width, V::default());
-        table
+    ) -> Result<Vec<V>> {
+        let mut table = filled(&[self.tiles() * ROWS, width], V::default())?;
+        for (cells, &index) in table.chunks_exact_mut(width).zip(&self.order) {
+            cells.iter_mut().enumerate().for_each(|(k, cell)| *cell = value(index, k));
+        }
+        Ok(table)
     }
 
     /// The separations of a point from one tile's prototypes by plain float64 arithmetic, in
     /// feature order and unfused: this defines "nearest", the same way at every level.
     #[inline(always)]
-    pub(super) fn separations(&self, point: &[f64], tile: usize) -> [f64; ROWS] {
+    pub(super) fn separations<'a>(
+        &self,
+        point: impl IntoIterator<Item = &'a f64>,
+        tile: usize,
+    ) -> [f64; ROWS] {
         let size = ROWS * self.dims();
         let columns = self.exact[tile * size..][..size].as_chunks::<ROWS>().0;
-        let features = point.iter().zip(&self.space.gain).zip(columns);
+        let features = point.into_iter().zip(&self.space.gain).zip(columns);
         let observed = features.filter(|((x, _), _)| !x.is_nan());
         let [mut sums, mut squares] = [[0.0; ROWS]; 2];
         match self.space.metric {
@@ -195,30 +199,36 @@ impl Prototypes {
         }
     }
 
-    fn sketches(&self, runtime: &Runtime, points: Data, axes: &Axes) -> Result<Vec<f64>> {
+    fn projections(&self, runtime: &Runtime, points: Data, axes: &Axes) -> Result<Vec<f64>> {
         let (dims, width, stride) = (self.dims(), axes.width(), 2 * runtime.level.lanes::<f64>());
-        let mut sketches = filled(&[self.count(), width], 0.0)?;
+        let mut projections = filled(&[self.count(), width], 0.0)?;
         let batch = 256;
         runtime.for_each(
             self.count() * dims * width * 4,
-            ranges(self.count(), batch).zip(sketches.chunks_mut(batch * width)),
-            || Ok([dims, dims * stride, width * stride].map(|len| vec![0.0; len])),
-            |[point, across, sketched], (rows, sketches)| {
-                for (group, sketches) in sketches.chunks_mut(stride * width).enumerate() {
-                    for lane in 0..sketches.len() / width {
+            ranges(self.count(), batch).zip(projections.chunks_mut(batch * width)),
+            || {
+                Ok([
+                    filled(&[dims], 0.0)?,
+                    filled(&[dims, stride], 0.0)?,
+                    vec![0.0; width * stride],
+                ])
+            },
+            |[point, across, projected], (rows, projections)| {
+                for (group, projections) in projections.chunks_mut(stride * width).enumerate() {
+                    for lane in 0..projections.len() / width {
                         self.space.read(points, rows.start + group * stride + lane, point);
                         self.centre_in_place(point);
                         (0..dims).for_each(|k| across[k * stride + lane] = point[k]);
                     }
-                    dispatch!(runtime.level, simd => axes.sketch(simd, across, sketched));
-                    for (lane, sketch) in sketches.chunks_exact_mut(width).enumerate() {
-                        (0..width).for_each(|k| sketch[k] = sketched[k * stride + lane]);
+                    dispatch!(runtime.level, simd => axes.project(simd, across, projected));
+                    for (lane, projection) in projections.chunks_exact_mut(width).enumerate() {
+                        (0..width).for_each(|k| projection[k] = projected[k * stride + lane]);
                     }
                 }
                 Ok(())
             },
         )?;
-        Ok(sketches)
+        Ok(projections)
     }
 
     fn copy_in_order(&mut self, runtime: &Runtime, points: Data) -> Result<()> {
@@ -226,7 +236,7 @@ impl Prototypes {
         runtime.for_each(
             self.exact.len() * 16,
             self.order.chunks(batch).zip(self.exact.chunks_mut(batch * dims)),
-            || Ok(vec![0.0; dims]),
+            || filled(&[dims], 0.0),
             |point, (members, tiles)| {
                 for (slot, &member) in members.iter().enumerate() {
                     self.space.read(points, member, point);
@@ -248,7 +258,7 @@ impl Prototypes {
     fn round<T: Real>(&self, runtime: &Runtime) -> Result<Option<Rounded<T>>> {
         let (count, size) = (self.count(), self.dims() * ROWS);
         let mut values = filled(&[self.exact.len() + ROWS * MAX_LANES], T::ZERO)?;
-        let mut bias = vec![T::NEG_INFINITY; self.tiles() * ROWS];
+        let mut bias = filled(&[self.tiles(), ROWS], T::NEG_INFINITY)?;
         let tiles = self.exact.chunks_exact(size).zip(values.chunks_exact_mut(size));
         for (tile, (exact, rounded)) in tiles.enumerate() {
             if tile % 256 == 255 {
@@ -276,31 +286,31 @@ impl Prototypes {
             T::of(*centre).wide() == *centre && (*gain == 0.0 || (1e-30..1e30).contains(gain))
         };
         let is_plain = self.space.metric != Metric::Cosine && frame.clone().all(holds);
-        let frame =
-            is_plain.then(|| frame.map(|(&centre, &gain)| [T::of(centre), T::of(gain)]).collect());
+        let narrowed = frame.map(|(&centre, &gain)| [T::of(centre), T::of(gain)]);
+        let frame = is_plain.then(|| collected(narrowed)).transpose()?;
         let largest = bias[..count].iter().fold(0.0, |most, bias| (-2.0 * bias.wide()).max(most));
-        Ok(Some(Rounded { values, bias, largest, frame }))
+        Ok(Some(Rounded { values, bias, radius: largest.sqrt(), frame }))
     }
 }
 
-fn sample(points: Data, space: &Space) -> Vec<f64> {
+fn sample(points: Data, space: &Space) -> Result<Vec<f64>> {
     let rows = points.rows().min(SAMPLE);
-    let mut sample = vec![0.0; rows * points.columns()];
+    let mut sample = filled(&[rows, points.columns()], 0.0)?;
     for (n, point) in sample.chunks_exact_mut(points.columns()).enumerate() {
         // A stride that shifts by the golden ratio cannot lock on to a period in the rows.
         let shifted = n as f64 + (n as f64 * 0.618_033_988_75).fract();
         space.read(points, (shifted * points.rows() as f64 / rows as f64) as usize, point);
     }
-    sample
+    Ok(sample)
 }
 
 /// Float32 kernels get a centre that float32 holds, so that they can subtract it themselves.
-pub fn medians(sample: &[f64], dims: usize, single: bool) -> Vec<f64> {
+pub fn medians(sample: &[f64], dims: usize, single: bool) -> Result<Vec<f64>> {
     let median = |k| {
         let mut column: Vec<f64> = sample.iter().skip(k).step_by(dims).copied().collect();
         let middle = column.len() / 2;
         let median = *column.select_nth_unstable_by(middle, f64::total_cmp).1;
         if single && (median as f32).is_finite() { f64::from(median as f32) } else { median }
     };
-    (0..dims).map(median).collect()
+    collected((0..dims).map(median))
 }

@@ -4,7 +4,7 @@
 
 use super::sums::Values;
 use super::{Batch, LeaveOut, MAX_PANEL, Merge, Panel, PerQuery, Prototypes, Reduction};
-use crate::error::Result;
+use crate::error::{Result, filled};
 use crate::kernels::simd::*;
 use crate::kernels::tile::{ROWS, VECTORS};
 use crate::matrix::{Data, Matrix};
@@ -13,7 +13,7 @@ use crate::runtime::Runtime;
 /// `aⱼ` is prototype `j`'s term of each kernel sum, times that sum's coefficient.
 pub struct Scatter<'a> {
     pub values: &'a Values,
-    pub sharpness: f64,
+    pub gamma: f64,
     /// Terms under `2^-bits` of the nearest are dropped.
     pub bits: f64,
     pub leave_out: Option<&'a LeaveOut>,
@@ -68,9 +68,9 @@ impl Reduction<f64> for Scatter<'_> {
         self.leave_out
     }
 
-    fn start(&self, panel: &Panel<f64>) -> Running {
-        let across = |matrix: Matrix<f64>| {
-            let mut table = vec![0.0; matrix.columns() * panel.width];
+    fn start(&self, panel: &Panel<f64>) -> Result<Running> {
+        let across = |matrix: Matrix<f64>| -> Result<Vec<f64>> {
+            let mut table = filled(&[matrix.columns(), panel.width], 0.0)?;
             for (lane, &row) in panel.rows.iter().enumerate() {
                 matrix
                     .row(row)
@@ -78,13 +78,13 @@ impl Reduction<f64> for Scatter<'_> {
                     .enumerate()
                     .for_each(|(k, &v)| table[k * panel.width + lane] = v);
             }
-            table
+            Ok(table)
         };
-        let mut coefficients = across(self.coefficients);
+        let mut coefficients = across(self.coefficients)?;
         let mut nearest = [0.0; MAX_PANEL];
         nearest.iter_mut().zip(coefficients.drain(..panel.width)).for_each(|(to, from)| *to = from);
-        let here = across(self.here);
-        Running { nearest, coefficients, totals: vec![0.0; here.len()], here }
+        let here = across(self.here)?;
+        Ok(Running { nearest, coefficients, totals: filled(&[here.len()], 0.0)?, here })
     }
 
     #[inline(always)]
@@ -94,7 +94,7 @@ impl Reduction<f64> for Scatter<'_> {
         panel: &Panel<f64>,
         running: &mut Running,
         batch: &Batch<f64>,
-    ) {
+    ) -> Result<()> {
         let (width, columns) = (VECTORS * lanes::<f64, S>(), self.values.columns);
         let (table, floor) = (f64::pick(&self.values.table), splat(simd, -self.bits));
         for half in 0..VECTORS {
@@ -113,7 +113,7 @@ impl Reduction<f64> for Scatter<'_> {
                             load(simd, &running.coefficients, (first + column) * width + at);
                         factor = coefficient.mul_add(value, factor);
                     }
-                    let exponent = (scores[r] + nearest) * self.sharpness;
+                    let exponent = (scores[r] + nearest) * self.gamma;
                     amounts[r] = factor * exp2_above::<f64, S>(simd, exponent, floor);
                     there[r] = self.there.row(slot);
                 }
@@ -129,6 +129,7 @@ impl Reduction<f64> for Scatter<'_> {
                 }
             }
         }
+        Ok(())
     }
 
     #[inline(always)]
@@ -139,10 +140,10 @@ impl Reduction<f64> for Scatter<'_> {
         running: &Running,
         at: usize,
     ) -> Vector<f64, S> {
-        -load(simd, &running.nearest, at) - (self.bits / self.sharpness).min(1e307)
+        -load(simd, &running.nearest, at) - (self.bits / self.gamma).min(1e307)
     }
 
-    fn close<S: Simd>(&self, _: S, _: &Panel<f64>, running: Running) -> Totals {
-        Totals(running.totals)
+    fn close<S: Simd>(&self, _: S, _: &Panel<f64>, running: Running) -> Result<Totals> {
+        Ok(Totals(running.totals))
     }
 }

@@ -1,6 +1,6 @@
 //! How far apart two rows are.
 
-use crate::error::{Result, require};
+use crate::error::{Result, copied, filled, require};
 use crate::matrix::Data;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,14 +50,14 @@ impl Space {
             "feature scales must be finite and not negative"
         );
         let (gain, before_length) = match metric {
-            Metric::Cosine => (vec![1.0; gain.len()], Some((offset.to_vec(), gain.to_vec()))),
-            _ => (gain.to_vec(), None),
+            Metric::Cosine => (filled(&[gain.len()], 1.0)?, Some((copied(offset)?, copied(gain)?))),
+            _ => (copied(gain)?, None),
         };
         Ok(Self { metric, allows_missing, gain, before_length })
     }
 
     pub fn euclidean(gain: &[f64]) -> Result<Self> {
-        Self::new(Metric::Euclidean, &vec![0.0; gain.len()], gain, false)
+        Self::new(Metric::Euclidean, &filled(&[gain.len()], 0.0)?, gain, false)
     }
 
     pub fn metric(&self) -> Metric {

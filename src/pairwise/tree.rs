@@ -1,10 +1,10 @@
-//! A k-d tree over the prototypes' sketches: it orders prototypes and queries in space, and
+//! A k-d tree over the prototypes' projections: it orders prototypes and queries in space, and
 //! bounds each run of prototypes by a box.
 
 use std::ops::Range;
 
-use super::axes::Axes;
-use crate::error::Result;
+use super::pca::Axes;
+use crate::error::{Result, collected, filled, reserve};
 use crate::kernels::simd::*;
 use crate::kernels::tile::ROWS;
 use crate::runtime::Runtime;
@@ -13,7 +13,7 @@ pub(super) struct Tree {
     pub axes: Axes,
     /// Node 0 is the root, and a node's children are neighbours.
     pub nodes: Vec<Node>,
-    /// For each node and sketch coordinate: lowest, highest.
+    /// For each node and projection coordinate: lowest, highest.
     boxes: Both,
     /// Splits go on below the leaves, to sort queries finely. Entry `m` is the one at slot `m`.
     splits: Vec<Split>,
@@ -38,7 +38,7 @@ struct Split {
 
 struct Builder<'a> {
     runtime: &'a Runtime<'a>,
-    sketches: &'a [f64],
+    projections: &'a [f64],
     width: usize,
     leaf: usize,
     splits: Vec<Split>,
@@ -50,48 +50,48 @@ impl Tree {
     pub fn build(
         runtime: &Runtime,
         axes: Axes,
-        sketches: &[f64],
+        projections: &[f64],
         leaf_tiles: usize,
     ) -> Result<(Self, Vec<usize>)> {
         let width = axes.width();
-        let count = sketches.len() / width;
-        let (leaf, splits) = (leaf_tiles * ROWS, vec![Split::default(); count]);
-        let mut builder = Builder { runtime, sketches, width, leaf, splits, depth: 0 };
-        let mut keyed: Vec<(f64, usize)> = (0..count).map(|index| (0.0, index)).collect();
+        let count = projections.len() / width;
+        let (leaf, splits) = (leaf_tiles * ROWS, filled(&[count], Split::default())?);
+        let mut builder = Builder { runtime, projections, width, leaf, splits, depth: 0 };
+        let mut keyed = collected((0..count).map(|index| (0.0, index)))?;
         let root_split = builder.split(&mut keyed, 0, 1)?.unwrap_or(0);
-        let order: Vec<usize> = keyed.into_iter().map(|(_, index)| index).collect();
-        let nodes = builder.nodes(count);
-        let boxes = builder.boxes(&nodes, &order).into();
+        let order = collected(keyed.into_iter().map(|(_, index)| index))?;
+        let nodes = builder.nodes(count)?;
+        let boxes = Both::new(builder.boxes(&nodes, &order)?)?;
         let Builder { splits, depth, .. } = builder;
         Ok((Self { axes, nodes, boxes, splits, root_split, depth }, order))
     }
 
-    /// For each sketch in the lanes, the slot it falls beside.
+    /// For each projection in the lanes, the slot it falls beside.
     #[inline(always)]
-    pub fn locate<T: Real>(&self, sketches: &[T], stride: usize, slots: &mut [u32]) {
+    pub fn locate<T: Real>(&self, projections: &[T], stride: usize, slots: &mut [u32]) {
         slots.fill(self.root_split as u32);
         // Level by level, so that the lanes' chains of loads overlap.
         for _ in 1..self.depth {
             for (lane, slot) in slots.iter_mut().enumerate() {
                 let split = &self.splits[*slot as usize];
-                let coordinate = sketches[split.axis as usize * stride + lane];
+                let coordinate = projections[split.axis as usize * stride + lane];
                 *slot = split.next[usize::from(coordinate >= T::of(split.threshold.into()))];
             }
         }
     }
 
-    /// The squared distance from each of two vectors of sketches to a node's box.
+    /// The squared distance from each of two vectors of projections to a node's box.
     #[inline(always)]
     pub fn gaps<T: Real, S: Simd>(
         &self,
         simd: S,
         node: usize,
-        sketches: &[T],
+        projections: &[T],
     ) -> [Vector<T, S>; 2] {
         let (width, lanes) = (self.axes.width(), lanes::<T, S>());
         let sides = T::pick(&self.boxes)[2 * width * node..][..2 * width].chunks_exact(2);
         let mut sums = [splat(simd, T::ZERO); 2];
-        for (side, coordinates) in sides.zip(sketches.chunks_exact(2 * lanes)) {
+        for (side, coordinates) in sides.zip(projections.chunks_exact(2 * lanes)) {
             for half in 0..2 {
                 let coordinate = load(simd, coordinates, half * lanes);
                 let gap = coordinate - coordinate.max(side[0]).min(side[1]);
@@ -124,7 +124,7 @@ impl Builder<'_> {
         self.depth = self.depth.max(depth);
         let axis = self.widest_axis(run);
         for (key, index) in run.iter_mut() {
-            *key = self.sketches[*index * self.width + axis];
+            *key = self.projections[*index * self.width + axis];
         }
         let cut = self.cut(run.len());
         let threshold = run.select_nth_unstable_by(cut, |a, b| a.0.total_cmp(&b.0)).1.0 as f32;
@@ -140,18 +140,19 @@ impl Builder<'_> {
     fn widest_axis(&self, run: &[(f64, usize)]) -> usize {
         let sample = run.iter().step_by(run.len().div_ceil(64));
         let share = 1.0 / sample.len() as f64;
-        let sketches = sample.map(|&(_, index)| &self.sketches[index * self.width..][..self.width]);
-        let [mut mean, mut deviation] = [[0.0; super::axes::MOST + 1]; 2];
-        for sketch in sketches.clone() {
-            mean.iter_mut().zip(sketch).for_each(|(mean, value)| *mean += value * share);
+        let projections =
+            sample.map(|&(_, index)| &self.projections[index * self.width..][..self.width]);
+        let [mut mean, mut deviation] = [[0.0; super::pca::MOST + 1]; 2];
+        for projection in projections.clone() {
+            mean.iter_mut().zip(projection).for_each(|(mean, value)| *mean += value * share);
         }
-        for sketch in sketches {
-            (0..self.width).for_each(|k| deviation[k] += (sketch[k] - mean[k]).abs());
+        for projection in projections {
+            (0..self.width).for_each(|k| deviation[k] += (projection[k] - mean[k]).abs());
         }
         (0..self.width).max_by(|&a, &b| deviation[a].total_cmp(&deviation[b])).unwrap_or(0)
     }
 
-    fn nodes(&self, count: usize) -> Vec<Node> {
+    fn nodes(&self, count: usize) -> Result<Vec<Node>> {
         let mut nodes = vec![Node { tiles: 0..count.div_ceil(ROWS), first_child: 0 }];
         let mut next = 0;
         while let Some(Range { start, end }) = nodes.get(next).map(|node| node.tiles.clone()) {
@@ -159,18 +160,20 @@ impl Builder<'_> {
             if len > self.leaf {
                 let middle = start + self.cut(len) / ROWS;
                 nodes[next].first_child = nodes.len();
+                reserve(&mut nodes, 2)?;
                 nodes.extend(
                     [start..middle, middle..end].map(|tiles| Node { tiles, first_child: 0 }),
                 );
             }
             next += 1;
         }
-        nodes
+        Ok(nodes)
     }
 
-    fn boxes(&self, nodes: &[Node], order: &[usize]) -> Vec<f64> {
+    fn boxes(&self, nodes: &[Node], order: &[usize]) -> Result<Vec<f64>> {
         let size = 2 * self.width;
-        let mut boxes = [f64::INFINITY, f64::NEG_INFINITY].repeat(self.width * nodes.len());
+        let mut boxes = filled(&[nodes.len(), self.width], [f64::INFINITY, f64::NEG_INFINITY])?
+            .into_flattened();
         for (index, node) in nodes.iter().enumerate().rev() {
             let (own, later) = boxes[index * size..].split_at_mut(size);
             let mut cover = |k: usize, value: f64| {
@@ -181,13 +184,14 @@ impl Builder<'_> {
                 for &member in
                     &order[node.tiles.start * ROWS..order.len().min(node.tiles.end * ROWS)]
                 {
-                    (0..self.width).for_each(|k| cover(k, self.sketches[member * self.width + k]));
+                    (0..self.width)
+                        .for_each(|k| cover(k, self.projections[member * self.width + k]));
                 }
             } else {
                 let children = &later[(node.first_child - index - 1) * size..][..2 * size];
                 children.iter().enumerate().for_each(|(at, &side)| cover(at % size / 2, side));
             }
         }
-        boxes
+        Ok(boxes)
     }
 }

@@ -46,14 +46,14 @@ fn walk_at<T: Real, S: Simd, R: Reduction<T>>(
     let (root, tree) = match (route, &panel.tier.prototypes.tree) {
         (Route::Pruned(root), Some(tree)) => (root, tree),
         (Route::Dense(tiles), _) => {
-            absorb(simd, reduction, panel, partial, batch, tiles.clone());
+            absorb(simd, reduction, panel, partial, batch, tiles.clone())?;
             return Ok(tiles.len());
         }
         (Route::Pruned(_), None) => unreachable!("a pruned route needs a tree"),
     };
     let dims = panel.tier.prototypes.dims();
     let (lanes, zero) = (lanes::<T, S>(), splat(simd, T::ZERO));
-    // Each sketch coordinate is a rounded dot product, and the left-over length two of them.
+    // Each projection coordinate is a rounded dot product, and the left-over length two of them.
     let blur = 3.0 * (tree.axes.width() as f64).sqrt() * worst_error::<T>(dims);
     let mut margins = [T::ZERO; MAX_PANEL];
     for at in [0, lanes] {
@@ -61,7 +61,7 @@ fn walk_at<T: Real, S: Simd, R: Reduction<T>>(
         store::<T, S>(panel.lengths(simd, at).mul_add(T::of(2.0 * blur), least), &mut margins, at);
     }
     for lane in 0..VECTORS * lanes {
-        // A sketch with a hole in it bounds nothing.
+        // A projection with a hole in it bounds nothing.
         let margin = if panel.incomplete[lane] { -T::NEG_INFINITY } else { margins[lane] };
         margins[lane] = if panel.usable[lane] { margin } else { T::NEG_INFINITY };
     }
@@ -80,8 +80,8 @@ fn walk_at<T: Real, S: Simd, R: Reduction<T>>(
         let node = &tree.nodes[index];
         if node.first_child != 0 {
             let (low, high) = (node.first_child, node.first_child + 1);
-            let to_low = tree.gaps(simd, low, &panel.sketches);
-            let to_high = tree.gaps(simd, high, &panel.sketches);
+            let to_low = tree.gaps(simd, low, &panel.projections);
+            let to_high = tree.gaps(simd, high, &panel.projections);
             let votes = to_low[0].simd_le(to_high[0]).to_bitmask().count_ones()
                 + to_low[1].simd_le(to_high[1]).to_bitmask().count_ones();
             let low_first = usize::from(votes as usize >= lanes);
@@ -90,7 +90,7 @@ fn walk_at<T: Real, S: Simd, R: Reduction<T>>(
             height += 2;
             continue;
         }
-        absorb(simd, reduction, panel, partial, batch, node.tiles.clone());
+        absorb(simd, reduction, panel, partial, batch, node.tiles.clone())?;
         computed += node.tiles.len();
         for half in 0..VECTORS {
             let at = half * lanes;
@@ -118,12 +118,13 @@ fn absorb<T: Real, S: Simd, R: Reduction<T>>(
     partial: &mut R::Partial,
     batch: &mut Batch<T>,
     tiles: std::ops::Range<usize>,
-) {
+) -> Result<()> {
     for first in tiles.clone().step_by(MOST_TILES) {
         batch.fill(simd, panel, reduction.leave_out(), first..tiles.end.min(first + MOST_TILES));
         simd.vectorize(
             #[inline(always)]
             || reduction.absorb(simd, panel, partial, batch),
-        );
+        )?;
     }
+    Ok(())
 }

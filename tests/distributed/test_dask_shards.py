@@ -17,6 +17,7 @@ from dask_samples import (
     partitioned,
 )
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import radial as reference
 from sklearn.base import clone
 
 import classicnets as cn
@@ -103,6 +104,22 @@ def test_a_sharded_grnn_equals_the_whole(workers):
 @pytest.mark.parametrize("spread", [0.01, 5.0])
 def test_sharded_deviations_lose_no_digits(y, spread):
     assert_sharded_alike(cn.GRNNRegressor(spread), X, y, None, QUERIES, GRNN_METHODS)
+
+
+@pytest.mark.parametrize("order", ["sorted", "shuffled"])
+def test_huge_targets_cost_no_shard_its_small_ones(order, dtype):
+    x = np.arange(600.0) if order == "sorted" else np.random.default_rng(0).permutation(600)
+    y, queries = (
+        np.where(x < 400, 1e20, 15 + 10 * np.sin(x / 9)),
+        np.linspace(380, 600, len(QUERIES)),
+    )
+    rows, tolerance = dtype(x[:, None]), 2e-4 if dtype is np.float32 else 1e-8
+    model = cn.GRNNRegressor(1.0)
+    sharded = shard(model, cut(rows), y)
+    mean, deviation = predict(sharded, cut(queries[:, None], QUERY_CUTS), return_std=True)
+    expected = reference.mean_and_deviation(rows, y[:, None], queries[:, None], 1.0)
+    assert_allclose(mean.compute(), expected[0][:, 0], tolerance)
+    assert_allclose(deviation.compute()[queries > 400], expected[1][queries > 400, 0], tolerance)
 
 
 HAMMING_METHODS = [

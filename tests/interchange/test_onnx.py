@@ -10,6 +10,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import radial as reference
 from sklearn.base import is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
@@ -67,6 +68,13 @@ def assert_agrees(model, X):
             # Against the values' range, so that an offset cannot hide an error.
             span = np.ptp(values[~np.isnan(values)]) if np.isfinite(values).any() else 0
             assert_allclose(got[name], values, rtol=1e-14, atol=tolerance * max(span, 1e-3))
+
+
+def test_huge_targets_cost_a_grnns_graph_no_digits():
+    x = np.arange(1000.0)[:, None]
+    y = np.where(x < 600, 1e20, 15 + 10 * np.sin(x / 9))
+    expected = reference.mean_and_deviation(x, y, x[590:], 1)[0]
+    assert_allclose(run(GRNNRegressor(1).fit(x, y), x[590:])["prediction"], expected, 1e-12)
 
 
 def rows(kind, dtype, count=240):

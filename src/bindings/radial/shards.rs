@@ -1,20 +1,20 @@
 //! Merging and finishing the partial rows of a sharded PNN or GRNN.
 
-use numpy::{PyArray1, PyReadonlyArray2};
+use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
 use super::{Matrix, Vector};
-use crate::bindings::arrays::{into_matrix, matrix, optional_slice};
+use crate::bindings::arrays::{into_matrix, matrix, optional_slice, slice};
 use crate::bindings::call::unknown;
-use crate::networks::radial::shards::{self, Care, Kind};
+use crate::networks::radial::shards::{self, Accuracy, Kind};
 
 type Partial<'py> = PyReadonlyArray2<'py, f64>;
 
 pub fn kind_named(name: &str) -> PyResult<Kind> {
     match name {
-        "rough_sums" => Ok(Kind::Sums(Care::Rough)),
-        "sums" => Ok(Kind::Sums(Care::WithinTolerance)),
-        "exact_sums" => Ok(Kind::Sums(Care::Exact)),
+        "rough_sums" => Ok(Kind::Sums(Accuracy::Rough)),
+        "sums" => Ok(Kind::Sums(Accuracy::WithinTolerance)),
+        "exact_sums" => Ok(Kind::Sums(Accuracy::Exact)),
         "log_sums" => Ok(Kind::LogSums),
         "means" => Ok(Kind::Moments { deviations: false }),
         "moments" => Ok(Kind::Moments { deviations: true }),
@@ -38,7 +38,7 @@ fn merge_partials<'py>(
 #[pyfunction]
 fn finish_probabilities<'py>(py: Python<'py>, sums: Partial) -> PyResult<Matrix<'py>> {
     let sums = matrix(&sums)?;
-    into_matrix(py, py.detach(|| shards::probabilities(sums)), sums.columns() - 1)
+    into_matrix(py, py.detach(|| shards::probabilities(sums))?, sums.columns() - 1)
 }
 
 #[pyfunction]
@@ -56,10 +56,10 @@ fn finish_log_densities<'py>(
     py: Python<'py>,
     sums: Partial,
     spread: f64,
-    gain: Vec<f64>,
+    gain: PyReadonlyArray1<f64>,
 ) -> PyResult<Vector<'py>> {
-    let sums = matrix(&sums)?;
-    Ok(PyArray1::from_vec(py, py.detach(|| shards::log_densities(sums, spread, &gain))?))
+    let (sums, gain) = (matrix(&sums)?, slice(&gain)?);
+    Ok(PyArray1::from_vec(py, py.detach(|| shards::log_densities(sums, spread, gain))?))
 }
 
 #[pyfunction]

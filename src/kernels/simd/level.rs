@@ -82,6 +82,11 @@ impl Level {
         }
     }
 
+    /// Whether `mul_add` rounds once, not twice.
+    pub fn fuses(self) -> bool {
+        !matches!(self, Self::Scalar(_))
+    }
+
     /// How many values of `T` one vector holds.
     pub fn lanes<T>(self) -> usize {
         let bytes = match self {

@@ -2,6 +2,7 @@
 
 use fearless_simd::prelude::*;
 
+use crate::error::{Result, collected};
 use crate::matrix::{Data, Matrix};
 
 /// The most lanes any level has: float32 on AVX-512.
@@ -30,6 +31,9 @@ pub trait Real: SimdFloatElement + Into<f64> + Send + Sync + 'static {
 
     fn pick(both: &Both) -> &[Self];
 
+    /// A vector's lanes in float64, low ones first. Float64 fills the first vector alone.
+    fn widen<S: Simd>(vector: Vector<Self, S>) -> [Vector<f64, S>; 2];
+
     /// The data's matrix, if it has this precision.
     fn matrix(data: Data<'_>) -> Option<Matrix<'_, Self>>;
 
@@ -46,14 +50,14 @@ pub struct Both {
     double: Vec<f64>,
 }
 
-impl From<Vec<f64>> for Both {
-    fn from(double: Vec<f64>) -> Self {
-        Self { single: double.iter().map(|&value| value as f32).collect(), double }
+impl Both {
+    pub fn new(double: Vec<f64>) -> Result<Self> {
+        Ok(Self { single: collected(double.iter().map(|&value| value as f32))?, double })
     }
 }
 
 macro_rules! real {
-    ($type:ty, $field:ident, $variant:ident, $range:expr, $series:expr) => {
+    ($type:ty, $field:ident, $variant:ident, |$vector:ident| $widen:expr, $range:expr, $series:expr) => {
         impl Real for $type {
             const ZERO: Self = 0.0;
             const ONE: Self = 1.0;
@@ -76,6 +80,11 @@ macro_rules! real {
             }
 
             #[inline(always)]
+            fn widen<S: Simd>($vector: Vector<Self, S>) -> [Vector<f64, S>; 2] {
+                $widen
+            }
+
+            #[inline(always)]
             fn matrix(data: Data<'_>) -> Option<Matrix<'_, Self>> {
                 if let Data::$variant(matrix) = data { Some(matrix) } else { None }
             }
@@ -87,6 +96,7 @@ real!(
     f32,
     single,
     Single,
+    |vector| vector.widen().into(),
     124.0,
     [1.338_130_3e-3, 9.666_368e-3, 0.055_503_81, 0.240_223_5, std::f32::consts::LN_2]
 );
@@ -94,6 +104,7 @@ real!(
     f64,
     double,
     Double,
+    |vector| [vector; 2],
     1020.0,
     [
         4.4549605981865186e-10,

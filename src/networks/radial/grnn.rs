@@ -1,37 +1,30 @@
-//! The general regression network: the kernel-weighted mean of the patterns' targets.
+//! The general regression neural network (Specht, "A general regression neural network", 1991),
+//! which is the Nadaraya-Watson estimate: the kernel-weighted mean of the patterns' targets.
+//!
+//! Terms that are each off by a relative `r` move a mean by at most `r / (1 - r)` times the
+//! targets' mean distance from it *under those weights*, and that is at most half their range.
+//! So targets with no weight for a query cost it nothing, however large they are.
 
-use std::f64::consts::LN_2;
-
-use super::{Judged, Layer, Shape, Verdict, exponent_error, sharpness};
-use crate::error::{Result, filled, require};
-use crate::input::scaling::Columns;
+use super::targets::Output;
+use super::{Evaluation, Layer, Shape, Validated, gamma};
+use crate::error::{Result, collected, copied, filled, require, reserve};
 use crate::matrix::{Data, Matrix};
+use crate::pairwise::Query;
 use crate::pairwise::scatter::Scatter;
-use crate::pairwise::sums::Sums;
+use crate::pairwise::sums::{Cutoff, SumError, Sums};
 use crate::runtime::Runtime;
+
+/// The terms' relative error, in tolerances, that suits any targets: their mean distance from their
+/// mean is at most half their range, and at most twice their mean size.
+const ALWAYS_ENOUGH: f64 = 1.35;
+/// The most that is accepted where the targets that have weight are close together.
+const COARSEST: f64 = 20.0;
 
 pub struct Grnn {
     layer: Layer,
     pub(super) outputs: Vec<Output>,
-    /// `[pattern][output]`, as `(target - centre) / unit`.
+    /// `[pattern][output]`, as [`Output::scaled`] gives them.
     targets: Vec<f64>,
-}
-
-/// Targets are summed around their median, so an offset costs no digits.
-pub(super) struct Output {
-    pub centre: f64,
-    /// The typical distance from the centre.
-    pub unit: f64,
-    low: f64,
-    high: f64,
-    /// One over the variance, in units; zero for a constant.
-    precision: f64,
-}
-
-impl Output {
-    fn restore(&self, scaled: f64) -> f64 {
-        (self.centre + scaled * self.unit).clamp(self.low, self.high)
-    }
 }
 
 impl Grnn {
@@ -44,41 +37,34 @@ impl Grnn {
     ) -> Result<Self> {
         require!(targets.rows() == patterns.rows(), "one row of targets a pattern is needed");
         require!(Data::Double(targets).check(false).is_ok(), "targets must be finite");
-        require!(
-            weights.iter().any(|&w| w > 0.0),
-            "at least one pattern must have a weight above zero"
-        );
-        let columns = Columns::of(runtime, Data::Double(targets), Some(weights))?;
-        let describe = |k: usize| {
-            let counted = (0..targets.rows()).filter(|&row| weights[row] > 0.0);
-            let mut values: Vec<f64> = counted.map(|row| targets.row(row)[k]).collect();
-            let centre = median(&mut values).unwrap_or(0.0);
-            values.iter_mut().for_each(|value| *value = (*value - centre).abs());
-            values.retain(|&deviation| deviation > 0.0);
-            let (low, high) = (columns.low[k], columns.high[k]);
-            let unit = median(&mut values).unwrap_or(1.0).max((high - low) * 1e-100);
-            let variance = columns.scatter[k] / columns.weight[k] / unit / unit;
-            Output {
-                centre,
-                unit,
-                low,
-                high,
-                precision: if variance > 0.0 { 1.0 / variance } else { 0.0 },
-            }
-        };
-        let outputs: Vec<Output> = (0..targets.columns()).map(describe).collect();
-        let pairs = targets.values().iter().zip(outputs.iter().cycle());
-        let targets: Vec<f64> =
-            pairs.map(|(target, output)| (target - output.centre) / output.unit).collect();
-        let widest = outputs.iter().map(|o| (o.high - o.low) / o.unit).fold(1.0, f64::max);
+        require!(weights.len() == patterns.rows(), "one weight a pattern is needed");
+        let rows = collected((0..weights.len()).filter(|&row| weights[row] > 0.0))?;
+        require!(!rows.is_empty(), "at least one pattern must have a weight above zero");
+        let mut outputs = Vec::new();
+        reserve(&mut outputs, targets.columns())?;
+        for k in 0..targets.columns() {
+            runtime.check()?;
+            outputs.push(Output::new(targets, k, &rows, weights));
+        }
+        let mut targets = copied(targets.values())?;
+        let pairs = targets.iter_mut().zip(outputs.iter().cycle());
+        pairs.for_each(|(target, output)| *target = output.scaled(*target));
+        let most = |leverage: fn(&Output) -> f64| outputs.iter().map(leverage).fold(0.0, f64::max);
         let shape = Shape {
             groups: 1,
-            columns: 1 + outputs.len(),
+            // The weight, each target, and the squares that bound the targets' variance.
+            columns: 2 + outputs.len(),
             group: &|_| 0,
             factor: &|pattern, k| {
-                if k == 0 { 1.0 } else { targets[pattern * outputs.len() + k - 1] }
+                let own = &targets[pattern * outputs.len()..][..outputs.len()];
+                let rest =
+                    |k: usize| own.get(k).copied().unwrap_or_else(|| squares(&outputs, own, 1.0));
+                k.checked_sub(1).map_or(1.0, rest)
             },
-            leverage: widest.log2(),
+            leverage: Cutoff {
+                rounded: most(Output::usual_leverage),
+                exact: most(Output::worst_leverage),
+            },
         };
         Ok(Self { layer: Layer::new(runtime, patterns, gain, weights, shape)?, outputs, targets })
     }
@@ -90,9 +76,9 @@ impl Grnn {
     /// Fills `out`, rows by outputs.
     pub fn means(&self, runtime: &Runtime, data: Data, spread: f64, out: &mut [f64]) -> Result<()> {
         require!(out.len() == data.rows() * self.outputs(), "the output must be rows by outputs");
-        self.with_sums(runtime, data, spread, out, |sums, _, out| {
+        self.with_sums(runtime, data, spread, false, out, |sums, _, out| {
             for ((out, sum), output) in out.iter_mut().zip(&sums[1..]).zip(&self.outputs) {
-                *out = output.restore(sum / sums[0]);
+                *out = output.restored(sum / sums[0]);
             }
         })
     }
@@ -112,47 +98,48 @@ impl Grnn {
             [means.len(), deviations.len()] == [data.rows() * count; 2],
             "the outputs must be rows by outputs"
         );
-        self.scaled_moments(runtime, data, spread, means, Some(&mut *deviations))?;
+        self.scaled_moments(runtime, data, spread, false, means, Some(&mut *deviations))?;
         for ((mean, deviation), output) in
             means.iter_mut().zip(deviations).zip(self.outputs.iter().cycle())
         {
-            (*mean, *deviation) = (output.restore(*mean), deviation.sqrt() * output.unit);
+            (*mean, *deviation) = (output.restored(*mean), deviation.sqrt() * output.unit);
         }
         Ok(())
     }
 
     /// Fills `means` and any `variances`, in each output's units and about its centre. Returns rows
-    /// of `2 + outputs` that start with the nearest separation and one over the sum of the weights.
+    /// of `3 + outputs` that start with the nearest separation and one over the sum of the weights.
     pub(super) fn scaled_moments(
         &self,
         runtime: &Runtime,
         data: Data,
         spread: f64,
+        is_shard: bool,
         means: &mut [f64],
         variances: Option<&mut [f64]>,
     ) -> Result<Vec<f64>> {
         let (count, layer) = (self.outputs(), &self.layer);
-        let mut firsts = filled(&[data.rows(), count + 2], 0.0)?;
-        self.with_sums(runtime, data, spread, &mut firsts, |sums, nearest, out| {
+        let mut firsts = filled(&[data.rows(), count + 3], 0.0)?;
+        self.with_sums(runtime, data, spread, is_shard, &mut firsts, |sums, nearest, out| {
             out[..2].copy_from_slice(&[nearest, 1.0 / sums[0]]);
             out[2..].iter_mut().zip(&sums[1..]).for_each(|(out, sum)| *out = sum / sums[0]);
         })?;
-        for (first, means) in firsts.chunks_exact_mut(count + 2).zip(means.chunks_exact_mut(count))
+        for (first, means) in firsts.chunks_exact_mut(count + 3).zip(means.chunks_exact_mut(count))
         {
             // The means move out, which leaves the plain weights as the only coefficient.
-            means.copy_from_slice(&first[2..]);
+            means.copy_from_slice(&first[2..][..count]);
             first[2..].fill(0.0);
         }
         let Some(variances) = variances else { return Ok(firsts) };
         let there =
-            layer.prototypes.by_slot(count, |n, k| self.targets[layer.patterns[n] * count + k]);
+            layer.prototypes.by_slot(count, |n, k| self.targets[layer.patterns[n] * count + k])?;
         let scatter = Scatter {
             values: &layer.values,
-            sharpness: sharpness(spread)?,
-            // A square root follows, which halves the digits.
-            bits: (2.0 * (layer.values.depth - layer.tolerance.log2())).min(1000.0),
+            gamma: gamma(spread)?,
+            // A square root follows, so all but the weights' own depth counts twice.
+            bits: (2.0 * layer.cutoff.exact - layer.values.depth).min(1000.0),
             leave_out: None,
-            coefficients: Matrix::new(&firsts, count + 2)?,
+            coefficients: Matrix::new(&firsts, count + 3)?,
             here: Matrix::new(means, count)?,
             there: Matrix::new(&there, count)?,
         };
@@ -165,17 +152,42 @@ impl Grnn {
         runtime: &Runtime,
         data: Data,
         spread: f64,
+        is_shard: bool,
         out: &mut [f64],
         write: impl Fn(&[f64], f64, &mut [f64]) + Sync,
     ) -> Result<()> {
-        let sharpness = [sharpness(spread)?];
-        // The mean moves by at most this relative error of the terms times half the targets' range.
-        let coarsest = 1.4 * self.layer.tolerance / LN_2;
-        let reduction = self.layer.sums(&sharpness, coarsest);
-        self.layer.prototypes.reduce(runtime, &reduction, data, out, |sums: &Sums, query, out| {
-            write(sums.of(query.lane), sums.nearest(query.lane), out);
-            exponent_error(query, sums.nearest(query.lane), sharpness[0]) <= coarsest
-        })
+        let gamma = [gamma(spread)?];
+        // A shard's mean is weighed against others', whose distance from it is not known here.
+        let coarsest = if is_shard { ALWAYS_ENOUGH } else { COARSEST } * self.layer.tolerance;
+        let finish = |sums: &mut Sums, query: &Query, out: &mut [f64]| {
+            let (error, nearest) = (sums.error(query, 0), sums.nearest(query.lane));
+            write(sums.of(query.lane), nearest, out);
+            error.relative <= coarsest && self.are_certain(sums.of(query.lane), error)
+        };
+        self.layer.prototypes.reduce(runtime, &self.layer.sums(&gamma, coarsest), data, out, finish)
+    }
+
+    /// Whether each mean is within a tolerance of its targets' range, and within three of their
+    /// mean size under the weights. Rounding may take 0.7 of that, and dropped terms the rest.
+    fn are_certain(&self, sums: &[f64], error: SumError) -> bool {
+        let (tolerance, share) = (self.layer.tolerance, 1.0 / sums[0]);
+        let (target_sums, square_sum) = (&sums[1..sums.len() - 1], sums[sums.len() - 1]);
+        let are_small = |error: f64, tolerances: f64| {
+            let mut outputs = self.outputs.iter().zip(target_sums);
+            outputs.all(|(output, sum)| output.is_small(error, sum * share, tolerances * tolerance))
+        };
+        // No output's mean distance from its mean, as a share of its range, is above this. The
+        // slack covers the cancellation of the two float64 sums.
+        let deviation = || {
+            let slack = 4.0 * self.layer.values.group.len() as f64 * f64::EPSILON;
+            let mean_square = square_sum * share * (1.0 + slack);
+            (mean_square - squares(&self.outputs, target_sums, share)).max(0.0).sqrt()
+        };
+        are_small(error.absolute * share, 0.28)
+            && (error.relative <= ALWAYS_ENOUGH * tolerance || {
+                let moved = error.relative * deviation();
+                moved <= 0.7 * tolerance && are_small(moved, 2.1)
+            })
     }
 
     /// Replaces the target sums by the errors of their means, and returns the mean squared error
@@ -197,12 +209,12 @@ impl Grnn {
     }
 }
 
-fn median(values: &mut [f64]) -> Option<f64> {
-    let middle = values.len().checked_sub(1)? / 2;
-    Some(*values.select_nth_unstable_by(middle, f64::total_cmp).1)
+/// `Σ (factor · value / range)²` over the outputs.
+fn squares(outputs: &[Output], scaled: &[f64], factor: f64) -> f64 {
+    outputs.iter().zip(scaled).map(|(output, y)| output.share_of_range(y * factor).powi(2)).sum()
 }
 
-impl Judged for Grnn {
+impl Validated for Grnn {
     fn layer(&self) -> &Layer {
         &self.layer
     }
@@ -220,15 +232,21 @@ impl Judged for Grnn {
             .for_each(|(sum, target)| *sum += weight * target);
     }
 
-    fn verdict(&self, pattern: usize, _: f64, sums: &mut [f64]) -> Verdict {
+    fn evaluate(
+        &self,
+        pattern: usize,
+        _: f64,
+        sums: &mut [f64],
+        _: SumError,
+    ) -> (Evaluation, bool) {
         let squared_error = self.errors(pattern, sums);
-        Verdict { score: 1.0 - squared_error, risk: squared_error, squared_error }
+        (Evaluation { score: 1.0 - squared_error, risk: squared_error, squared_error }, true)
     }
 
-    fn slope(&self, pattern: usize, _: f64, sums: &mut [f64]) -> f64 {
+    fn loss(&self, pattern: usize, _: f64, sums: &mut [f64]) -> f64 {
         let loss = self.errors(pattern, sums);
         let factor = if sums[0] > 0.0 { 2.0 / sums[0] / self.outputs() as f64 } else { 0.0 };
-        sums[0] = 0.0;
+        (sums[0], sums[self.outputs() + 1]) = (0.0, 0.0);
         for (k, (target, output)) in self.targets_of(pattern).iter().zip(&self.outputs).enumerate()
         {
             let mean = sums[k + 1] + target;

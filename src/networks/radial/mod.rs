@@ -1,20 +1,34 @@
 //! Specht's networks: a radial-basis layer of stored patterns with kernel `2^(-(d/spread)²)`,
 //! summed by class ([`Pnn`]) or into a weighted mean ([`Grnn`]).
+//!
+//! Every result is *certified*. The fast tier gives sums with a worst-case bound on their error,
+//! and a row for which that bound leaves the tolerance, or the answer, in doubt is computed again
+//! from direct float64 differences.
 
+mod decision;
 mod grnn;
 mod leave_one_out;
 mod pnn;
+mod priors;
 pub mod shards;
+mod targets;
 
 pub use grnn::Grnn;
-pub use leave_one_out::{HeldOut, Judged, Verdict};
+pub use leave_one_out::{Evaluation, HeldOut, Validated};
 pub use pnn::Pnn;
+pub use priors::{class_weights, weights_under_priors};
 
-use crate::error::{Result, require};
+use crate::error::{Result, collected, filled, require};
 use crate::matrix::{Data, Matrix};
-use crate::pairwise::sums::{KernelSums, Values, tolerance};
-use crate::pairwise::{Prototypes, Query, Space};
+use crate::pairwise::sums::{Cutoff, KernelSums, Values};
+use crate::pairwise::{Prototypes, Space};
 use crate::runtime::Runtime;
+
+/// How far a probability may be from the float64 reference, in a model of each precision.
+const SINGLE_TOLERANCE: f64 = 1e-4;
+const DOUBLE_TOLERANCE: f64 = 1e-9;
+/// The share of a tolerance that dropped terms may take.
+const DROPPED: f64 = 0.25;
 
 /// The patterns of positive weight, and what each adds to the sums.
 pub struct Layer {
@@ -25,6 +39,7 @@ pub struct Layer {
     /// The weight that is 1 in `values`.
     unit_weight: f64,
     tolerance: f64,
+    cutoff: Cutoff,
 }
 
 /// How a pattern's weight is spread over the sums.
@@ -34,8 +49,8 @@ struct Shape<'a> {
     group: &'a dyn Fn(usize) -> u32,
     /// The factor on the weight, by pattern and column.
     factor: &'a dyn Fn(usize, usize) -> f64,
-    /// `log₂` of how much more than its weight a term can matter.
-    leverage: f64,
+    /// How much more than its weight a term can matter, in bits.
+    leverage: Cutoff,
 }
 
 impl Layer {
@@ -54,39 +69,35 @@ impl Layer {
         let unit_weight = weights.iter().copied().fold(0.0, f64::max);
         require!(unit_weight > 0.0, "at least one pattern must have a weight above zero");
         // Beside the heaviest, lighter patterns than this would leave float64's range.
-        let patterns: Vec<usize> =
-            (0..data.rows()).filter(|&n| weights[n] / unit_weight > 1e-250).collect();
+        let patterns = collected((0..data.rows()).filter(|&n| weights[n] / unit_weight > 1e-250))?;
         let space = Space::euclidean(gain)?;
         let prototypes = if patterns.len() == data.rows() {
             Prototypes::new(runtime, data, space)?
         } else {
-            let kept = gather(data, &patterns);
+            let kept = gather(data, patterns.iter().copied())?;
             let kept = Data::Double(Matrix::new(&kept, data.columns())?);
             Prototypes::with_precision(runtime, kept, space, data.is_single())?
         };
         let weight = |prototype: usize| weights[patterns[prototype]] / unit_weight;
-        let lightest = (0..patterns.len()).map(weight).fold(1.0, f64::min);
-        let total: f64 = (0..patterns.len()).map(weight).sum();
-        let table =
-            prototypes.by_slot(shape.columns, |n, k| weight(n) * (shape.factor)(patterns[n], k));
-        let values = Values {
-            group: prototypes.by_slot(1, |n, _| (shape.group)(patterns[n])),
-            groups: shape.groups,
-            table: Values::table_of(&table, shape.columns),
-            columns: shape.columns,
-            depth: (total / lightest).log2() + shape.leverage,
-        };
-        let tolerance = if data.is_single() { tolerance::<f32>() } else { tolerance::<f64>() };
-        Ok(Self { prototypes, values, patterns, unit_weight, tolerance })
+        let values = Values::new(
+            &prototypes,
+            (shape.groups, |n| (shape.group)(patterns[n])),
+            (shape.columns, |n, k| weight(n) * (shape.factor)(patterns[n], k)),
+        )?;
+        let tolerance = if data.is_single() { SINGLE_TOLERANCE } else { DOUBLE_TOLERANCE };
+        let bits = values.bits(DROPPED * tolerance);
+        let cutoff =
+            Cutoff { rounded: bits + shape.leverage.rounded, exact: bits + shape.leverage.exact };
+        Ok(Self { prototypes, values, patterns, unit_weight, tolerance, cutoff })
     }
 
-    fn sums<'a>(&'a self, sharpness: &'a [f64], hopeless: f64) -> KernelSums<'a> {
-        KernelSums { values: &self.values, sharpness, leave_out: None, hopeless }
+    fn sums<'a>(&'a self, gammas: &'a [f64], hopeless: f64) -> KernelSums<'a> {
+        KernelSums { values: &self.values, gammas, cutoff: self.cutoff, leave_out: None, hopeless }
     }
 }
 
 /// The kernel's exponent per unit of separation, which is half the squared distance.
-fn sharpness(spread: f64) -> Result<f64> {
+fn gamma(spread: f64) -> Result<f64> {
     require!(
         spread > 0.0 && spread.is_finite(),
         "spread must be positive and finite, not {spread}"
@@ -94,19 +105,11 @@ fn sharpness(spread: f64) -> Result<f64> {
     Ok((2.0 / spread / spread).clamp(1e-305, 1e305))
 }
 
-/// How far, in bits, rounding may have moved the exponent of a term that matters: one within
-/// a few bits of the nearest prototype's.
-fn exponent_error(query: &Query, nearest: f64, sharpness: f64) -> f64 {
-    query.rounding.error(nearest + 4.0 / sharpness) * sharpness
-}
-
 /// The chosen rows, in float64.
-fn gather(data: Data, rows: &[usize]) -> Vec<f64> {
-    let mut values = vec![0.0; rows.len() * data.columns()];
-    rows.iter()
-        .zip(values.chunks_exact_mut(data.columns()))
-        .for_each(|(&row, to)| data.read(row, to));
-    values
+fn gather(data: Data, rows: impl ExactSizeIterator<Item = usize>) -> Result<Vec<f64>> {
+    let mut values = filled(&[rows.len(), data.columns()], 0.0)?;
+    rows.zip(values.chunks_exact_mut(data.columns())).for_each(|(row, to)| data.read(row, to));
+    Ok(values)
 }
 
 #[cfg(test)]

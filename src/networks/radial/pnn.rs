@@ -1,27 +1,37 @@
-//! The probabilistic network: a sum per class, then a competitive layer.
+//! The probabilistic neural network (Specht, "Probabilistic neural networks", 1990): a Parzen
+//! estimate of each class's density, then Bayes' rule.
 
 use std::f64::consts::{LN_2, PI};
 
-use super::{Judged, Layer, Shape, Verdict, exponent_error, sharpness};
-use crate::error::{Result, filled, require};
-use crate::matrix::Data;
+use super::decision::{Regrets, TIE, decide};
+use super::{
+    DOUBLE_TOLERANCE, DROPPED, Evaluation, Layer, Shape, Validated, class_weights, gamma, gather,
+    weights_under_priors,
+};
+use crate::error::{Result, collected, copied, filled, require};
+use crate::matrix::{Data, Matrix};
+use crate::pairwise::Query;
+use crate::pairwise::distances::Store;
 use crate::pairwise::log_sums::{GroupLogSums, LogSums, Scaled};
-use crate::pairwise::sums::Sums;
+use crate::pairwise::sums::{Cutoff, KernelSums, SumError, Sums};
 use crate::runtime::Runtime;
 
-/// With a larger exponent error, only a query whose answer is beyond doubt could pass.
-const HOPELESS: f64 = 0.5;
+/// With a larger relative error, only a query whose answer is beyond doubt could pass.
+const HOPELESS: f64 = 0.35;
+/// A logarithm may be off by ten tolerances. That of a share takes this many from each of its two
+/// sums, and the dropped terms have the rest.
+const LOG_TOLERANCES: f64 = 4.5;
 
 pub struct Pnn {
     layer: Layer,
     labels: Vec<u32>,
-    /// Each class's weight, and the factor that turns a weight into its share of the prior.
     class_weights: Vec<f64>,
+    /// For each class, the factor that turns a weight into its share of the prior.
     prior_factors: Option<Vec<f64>>,
     /// `[truth][answer]`.
     costs: Option<Vec<f64>>,
-    /// The logarithms of the total weight and of the product of the gains.
-    log_total: f64,
+    regrets: Option<Regrets>,
+    /// The logarithm of the product of the gains.
     log_gain: f64,
 }
 
@@ -38,51 +48,36 @@ impl Pnn {
         priors: Option<&[f64]>,
         costs: Option<&[f64]>,
     ) -> Result<Self> {
-        require!(
-            labels.len() == patterns.rows() && weights.len() == labels.len(),
-            "one label and one weight a pattern are needed"
-        );
-        require!(labels.iter().all(|&label| (label as usize) < classes), "a label is not a class");
-        require!(
-            priors.is_none_or(|priors| priors.len() == classes),
-            "one prior a class is needed"
-        );
-        require!(
-            costs.is_none_or(|c| c.len() == classes * classes && c.iter().all(|c| c.is_finite())),
-            "costs must be finite, classes by classes"
-        );
-        let mut class_weights = vec![0.0; classes];
-        labels
-            .iter()
-            .zip(weights)
-            .for_each(|(&label, weight)| class_weights[label as usize] += weight);
-        let prior_factors: Option<Vec<f64>> = priors.map(|priors| {
-            priors
-                .iter()
-                .zip(&class_weights)
-                .map(|(p, &w)| if w > 0.0 { p / w } else { 0.0 })
-                .collect()
-        });
-        let factor =
-            |label: u32| prior_factors.as_ref().map_or(1.0, |factors| factors[label as usize]);
-        let shares: Vec<f64> =
-            labels.iter().zip(weights).map(|(&label, w)| w * factor(label)).collect();
+        let class_weights = class_weights(weights, labels, classes)?;
+        let regrets = costs.map(|costs| Regrets::new(costs, classes)).transpose()?;
+        let under_priors = |weights: &[f64], labels: &[u32]| {
+            priors.map(|p| weights_under_priors(weights, labels, &class_weights, p)).transpose()
+        };
+        let shares = under_priors(weights, labels)?;
+        let units = collected(class_weights.iter().map(|&weight| f64::from(weight > 0.0)))?;
+        let prior_factors = under_priors(&units, &collected(0..classes as u32)?)?;
+        let leverage = regrets.as_ref().map_or(0.0, Regrets::leverage);
         let shape = Shape {
             groups: classes,
             columns: 1,
             group: &|pattern| labels[pattern],
             factor: &|_, _| 1.0,
-            leverage: costs.map_or(0.0, cost_leverage),
+            leverage: Cutoff { rounded: leverage, exact: leverage },
         };
-        let layer = Layer::new(runtime, patterns, gain, &shares, shape)?;
         Ok(Self {
-            log_total: shares.iter().map(|share| share / layer.unit_weight).sum::<f64>().ln(),
-            log_gain: gain.iter().map(|gain| gain.ln()).sum(),
-            layer,
-            labels: labels.to_vec(),
+            layer: Layer::new(
+                runtime,
+                patterns,
+                gain,
+                shares.as_deref().unwrap_or(weights),
+                shape,
+            )?,
+            labels: copied(labels)?,
             class_weights,
             prior_factors,
-            costs: costs.map(<[f64]>::to_vec),
+            costs: costs.map(copied).transpose()?,
+            regrets,
+            log_gain: gain.iter().map(|gain| gain.ln()).sum(),
         })
     }
 
@@ -99,13 +94,20 @@ impl Pnn {
         out: &mut [f64],
     ) -> Result<()> {
         require!(out.len() == data.rows() * self.classes(), "the output must be rows by classes");
-        let sharpness = [sharpness(spread)?];
-        let reduction = self.layer.sums(&sharpness, HOPELESS);
-        self.layer.prototypes.reduce(runtime, &reduction, data, out, |sums: &Sums, query, out| {
-            let total: f64 = sums.of(query.lane).iter().sum();
-            out.iter_mut().zip(sums.of(query.lane)).for_each(|(out, sum)| *out = sum / total);
-            self.are_sure(out, exponent_error(query, sums.nearest(query.lane), sharpness[0]))
-        })
+        let gamma = [gamma(spread)?];
+        let reduction = self.sums_within(&gamma, HOPELESS, DROPPED * DOUBLE_TOLERANCE);
+        self.layer.prototypes.reduce(
+            runtime,
+            &reduction,
+            data,
+            out,
+            |sums: &mut Sums, query, out| {
+                let (error, sums) = (sums.error(query, 0), sums.of(query.lane));
+                let total: f64 = sums.iter().sum();
+                out.iter_mut().zip(&*sums).for_each(|(out, sum)| *out = sum / total);
+                self.are_certain(out, SumError { absolute: error.absolute / total, ..error })
+            },
+        )
     }
 
     /// Fills `out`, rows by classes. Only a class of no weight gets minus infinity.
@@ -117,91 +119,141 @@ impl Pnn {
         out: &mut [f64],
     ) -> Result<()> {
         require!(out.len() == data.rows() * self.classes(), "the output must be rows by classes");
-        let (sharpness, coarsest) = (sharpness(spread)?, self.coarsest_logarithm());
-        let reduction = GroupLogSums { values: &self.layer.values, sharpness, hopeless: coarsest };
-        self.layer.prototypes.reduce(
-            runtime,
-            &reduction,
-            data,
-            out,
-            |sums: &LogSums, query, out| {
-                let (nearest, logarithms) = log_shares(sums.of(query.lane), sharpness);
-                out.iter_mut().zip(&logarithms).for_each(|(out, logarithm)| *out = logarithm.exp());
-                let error = exponent_error(query, nearest, sharpness);
-                let is_sure = error <= coarsest && self.are_sure(out, error);
-                out.copy_from_slice(&logarithms);
-                is_sure
-            },
-        )
+        let reduction = self.log_sums(gamma(spread)?);
+        let finish = |sums: &mut LogSums, query: &Query, out: &mut [f64]| {
+            let classes = sums.of(query.lane).iter().copied();
+            let (nearest, log_total) = log_total(classes.clone(), reduction.gamma);
+            let (error, share) = (sums.error(query, nearest), (-log_total).exp());
+            for (out, class) in out.iter_mut().zip(classes.clone()) {
+                *out = faded(class, nearest, reduction.gamma) * share;
+            }
+            let is_certain =
+                self.are_certain(out, SumError { absolute: error.absolute * share, ..error });
+            for (out, class) in out.iter_mut().zip(classes) {
+                *out = log_faded(class, nearest, reduction.gamma) - log_total;
+            }
+            is_certain && self.logarithms_are_certain(sums, query, nearest, out.iter().copied())
+        };
+        self.layer.prototypes.reduce(runtime, &reduction, data, out, finish)
     }
 
     /// Each row's class: the most probable, or the one of least expected cost.
     pub fn decisions(&self, runtime: &Runtime, data: Data, spread: f64) -> Result<Vec<i64>> {
-        let mut out = filled(&[data.rows()], 0)?;
-        let sharpness = [sharpness(spread)?];
-        let reduction = self.layer.sums(&sharpness, HOPELESS);
-        self.layer.prototypes.reduce(
-            runtime,
-            &reduction,
-            data,
-            &mut out,
-            |sums: &Sums, query, out| {
-                let error = exponent_error(query, sums.nearest(query.lane), sharpness[0]);
-                let (class, is_sure) = self.decide(sums.of(query.lane), self.relative_error(error));
-                out[0] = class as i64;
-                is_sure
-            },
-        )?;
+        let (mut out, gamma) = (filled(&[data.rows()], 0)?, [gamma(spread)?]);
+        let reduction = self.sums_to_decide(&gamma, HOPELESS);
+        let finish = |sums: &mut Sums, query: &Query, out: &mut [i64]| {
+            let error = sums.error(query, 0);
+            let decision = decide(self.regrets.as_ref(), sums.of(query.lane), error);
+            out[0] = if decision.is_certain { decision.class as i64 } else { -1 };
+            decision.is_certain
+        };
+        self.layer.prototypes.reduce(runtime, &reduction, data, &mut out, finish)?;
+        // Even float64 sums leave in doubt a lead that is almost exactly the width of a tie.
+        for rows in collected((0..out.len()).filter(|&row| out[row] < 0))?.chunks(256) {
+            let sums = self.sums_in_order(runtime, data, rows, gamma[0])?;
+            for (&row, sums) in rows.iter().zip(sums.chunks_exact(2 * self.classes())) {
+                let sums = &sums[..self.classes()];
+                out[row] = decide(self.regrets.as_ref(), sums, SumError::default()).class as i64;
+            }
+        }
+        Ok(out)
+    }
+
+    /// For each of `rows`, the class sums and then as many values of scratch. Every term is added,
+    /// in the order of the slots and by Kahan's method, so other rows have no say in any bit.
+    fn sums_in_order(
+        &self,
+        runtime: &Runtime,
+        data: Data,
+        rows: &[usize],
+        gamma: f64,
+    ) -> Result<Vec<f64>> {
+        let points = gather(data, rows.iter().copied())?;
+        let data = Data::Double(Matrix::new(&points, data.columns())?);
+        let (layer, mut out) = (&self.layer, filled(&[rows.len(), 2, self.classes()], 0.0)?);
+        let (store, counted) = (&Store::Separations, runtime.take_progress());
+        layer.prototypes.reduce_exactly(runtime, store, data, &mut out, |stored, query, out| {
+            let nearest = stored.of(query.lane).fold(f64::INFINITY, f64::min);
+            let (sums, lost) = out.split_at_mut(self.classes());
+            for (separation, (class, weight)) in stored.of(query.lane).zip(layer.values.weights()) {
+                let term = weight * ((nearest - separation) * gamma).exp2() + lost[class];
+                let sum = sums[class] + term;
+                (sums[class], lost[class]) = (sum, term - (sum - sums[class]));
+            }
+            true
+        })?;
+        // These rows were counted on their first way through.
+        runtime.take_progress();
+        runtime.advance(counted as usize);
         Ok(out)
     }
 
     /// The logarithm of the mixture's density at each row, in the data's own units.
     pub fn log_densities(&self, runtime: &Runtime, data: Data, spread: f64) -> Result<Vec<f64>> {
-        let mut out = filled(&[data.rows()], 0.0)?;
-        let (sharpness, coarsest) = ([sharpness(spread)?], self.coarsest_logarithm());
-        let log_volume = log_volume(data.columns(), spread, self.log_gain);
-        let reduction = self.layer.sums(&sharpness, coarsest);
-        self.layer.prototypes.reduce(
-            runtime,
-            &reduction,
-            data,
-            &mut out,
-            |sums: &Sums, query, out| {
-                let nearest = sums.nearest(query.lane);
-                let sum = sums.of(query.lane).iter().sum();
-                out[0] = log_faded(sum, nearest, sharpness[0]) - self.log_total - log_volume;
-                exponent_error(query, nearest, sharpness[0]) <= coarsest
-            },
-        )?;
+        let (mut out, gamma) = (filled(&[data.rows()], 0.0)?, [gamma(spread)?]);
+        let coarsest = 2.0 * LOG_TOLERANCES * self.layer.tolerance;
+        let log_scale =
+            self.layer.values.total.ln() + log_volume(data.columns(), spread, self.log_gain);
+        let finish = |sums: &mut Sums, query: &Query, out: &mut [f64]| {
+            let (nearest, sum) = (sums.nearest(query.lane), sums.of(query.lane).iter().sum());
+            out[0] = log_faded(Scaled { nearest, sum }, 0.0, gamma[0]) - log_scale;
+            sums.error(query, 0).relative <= coarsest
+        };
+        let reduction = self.layer.sums(&gamma, coarsest);
+        self.layer.prototypes.reduce(runtime, &reduction, data, &mut out, finish)?;
         Ok(out)
     }
 
-    /// The exponent error that keeps a logarithm within ten tolerances.
-    fn coarsest_logarithm(&self) -> f64 {
-        10.0 * self.layer.tolerance / (2.0 * LN_2)
+    /// Sums whose exact tier drops no more than `share`, so as to keep close classes in order.
+    fn sums_within<'a>(&'a self, gammas: &'a [f64], hopeless: f64, share: f64) -> KernelSums<'a> {
+        let mut sums = self.layer.sums(gammas, hopeless);
+        sums.cutoff.exact += (DROPPED * self.layer.tolerance / share).log2();
+        sums
     }
 
-    /// How far one class's sum may be off, from its exponents, its additions and dropped terms.
-    fn relative_error(&self, exponent_error: f64) -> f64 {
-        // 2^x - 1 is below x up to 1.
-        if exponent_error < 1.0 {
-            exponent_error + 0.5 * self.layer.tolerance
-        } else {
-            f64::INFINITY
-        }
+    /// Sums whose exact tier can tell a tie from a lead.
+    pub(super) fn sums_to_decide<'a>(&'a self, gammas: &'a [f64], hopeless: f64) -> KernelSums<'a> {
+        self.sums_within(gammas, hopeless, TIE / 16.0)
+    }
+
+    pub(super) fn log_sums(&self, gamma: f64) -> GroupLogSums<'_> {
+        // Nothing is skipped, so a deep cutoff costs nothing.
+        let cutoff = self.sums_to_decide(&[], 0.0).cutoff;
+        let hopeless = LOG_TOLERANCES * self.layer.tolerance;
+        GroupLogSums { values: &self.layer.values, gamma, cutoff, hopeless }
+    }
+
+    /// Whether each class's log share is within ten tolerances, plus one tolerance of its own size.
+    /// That also holds once shards are merged: a class's share of the whole is, in the geometric
+    /// mean, no larger than its shares of the shards.
+    pub(super) fn logarithms_are_certain(
+        &self,
+        sums: &LogSums,
+        query: &Query,
+        nearest: f64,
+        log_shares: impl Iterator<Item = f64> + Clone,
+    ) -> bool {
+        let allowed = |log_share: f64| (LOG_TOLERANCES - 0.5 * log_share) * self.layer.tolerance;
+        let mut classes =
+            sums.of(query.lane).iter().zip(log_shares).filter(|(class, _)| class.sum > 0.0);
+        let holds = |nearest, log_share| sums.log_error(query, nearest) <= allowed(log_share);
+        // Mostly the farthest class meets even the strictest limit.
+        let farthest = classes.clone().fold(nearest, |most, (class, _)| class.nearest.max(most));
+        holds(farthest, 0.0)
+            || holds(nearest, 0.0) && classes.all(|(class, share)| holds(class.nearest, share))
     }
 
     /// Whether probabilities are within tolerance, and in the right order where they lead.
-    fn are_sure(&self, probabilities: &[f64], exponent_error: f64) -> bool {
-        // Moving one sum up and the rest down moves its share by p(1 - p) times the ratio's excess.
-        let excess = (2.0 * exponent_error).exp2() - 1.0;
-        let (leader, is_clear) = most_probable(probabilities, self.relative_error(exponent_error));
-        let doubt = (1.0 - probabilities[leader]).clamp(0.25 * self.layer.tolerance, 0.5);
-        is_clear && excess * doubt * (1.0 - doubt) <= 0.7 * self.layer.tolerance
-    }
-
-    fn decide(&self, sums: &[f64], error: f64) -> (usize, bool) {
-        decide(self.costs.as_deref(), sums, error)
+    ///
+    /// Let a class's sum `p` move by `a`, and the others' `1 - p` by `b`. Its share moves by
+    /// `(a(1 - p) - bp) / (1 + a + b)`, where the numerator is at most `2·relative·p(1 - p)` plus
+    /// `absolute`. And no class has a larger `p(1 - p)` than `q(1 - q)`, for the `q` below.
+    #[inline]
+    fn are_certain(&self, probabilities: &[f64], error: SumError) -> bool {
+        let leader = decide(None, probabilities, error);
+        let q = (1.0 - probabilities[leader.class]).min(0.5);
+        let moved = 2.0 * error.relative * q * (1.0 - q) + error.absolute;
+        leader.is_certain && moved <= self.layer.tolerance * (1.0 - error.relative - error.absolute)
     }
 
     /// Turns leave-one-out sums into probabilities. Returns what each of the pattern's own
@@ -220,33 +272,20 @@ impl Pnn {
     }
 }
 
-/// The class to answer, and whether sums that are off by `error` would give the same.
-pub(super) fn decide(costs: Option<&[f64]>, sums: &[f64], error: f64) -> (usize, bool) {
-    let Some(costs) = costs else { return most_probable(sums, error) };
-    let rows = || costs.chunks_exact(sums.len()).zip(sums).filter(|(_, sum)| **sum > 0.0);
-    let expected = |answer: usize| rows().map(|(costs, sum)| costs[answer] * sum).sum::<f64>();
-    let priced = (0..sums.len()).map(|answer| (expected(answer), answer));
-    let (_, best) = priced.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is a class");
-    let is_beaten = |other: usize| {
-        let extra = rows().map(|(costs, sum)| (costs[other] - costs[best]) * sum);
-        extra.map(|extra| extra - error * extra.abs()).sum::<f64>() > 0.0
-    };
-    (best, (0..sums.len()).filter(|&other| other != best).all(is_beaten))
+/// The nearest separation of all, and the logarithm of the classes' total in units of its term.
+pub(super) fn log_total(classes: impl Iterator<Item = Scaled> + Clone, gamma: f64) -> (f64, f64) {
+    let nearest = classes.clone().map(|class| class.nearest).fold(f64::INFINITY, f64::min);
+    (nearest, classes.map(|class| faded(class, nearest, gamma)).sum::<f64>().ln())
 }
 
-/// The nearest separation of all, and the logarithm of each class's share of the total.
-pub(super) fn log_shares(classes: &[Scaled], sharpness: f64) -> (f64, Vec<f64>) {
-    let nearest = classes.iter().map(|class| class.nearest).fold(f64::INFINITY, f64::min);
-    let logarithm = |class: &Scaled| log_faded(class.sum, class.nearest - nearest, sharpness);
-    let mut logarithms: Vec<f64> = classes.iter().map(logarithm).collect();
-    let log_total = logarithms.iter().map(|logarithm| logarithm.exp()).sum::<f64>().ln();
-    logarithms.iter_mut().for_each(|logarithm| *logarithm -= log_total);
-    (nearest, logarithms)
+/// A sum in units of the term at separation `unit`, where that is at most its own.
+fn faded(sum: Scaled, unit: f64, gamma: f64) -> f64 {
+    sum.sum * ((unit - sum.nearest) * gamma).exp2()
 }
 
-/// The logarithm of a sum that is in units of the term at `separation`.
-pub(super) fn log_faded(sum: f64, separation: f64, sharpness: f64) -> f64 {
-    sum.ln() - (separation * sharpness * LN_2).min(f64::MAX)
+/// The logarithm of [`faded`], without its underflow.
+pub(super) fn log_faded(sum: Scaled, unit: f64, gamma: f64) -> f64 {
+    sum.sum.ln() - ((sum.nearest - unit) * gamma * LN_2).min(f64::MAX)
 }
 
 /// The logarithm of the kernel's integral, which is spread · √(π / ln 2) along each feature.
@@ -254,28 +293,13 @@ pub(super) fn log_volume(features: usize, spread: f64, log_gain: f64) -> f64 {
     features as f64 * (spread.ln() + 0.5 * (PI / LN_2).ln()) - log_gain
 }
 
-/// The first of the largest, and whether it leads by more than a relative `error` in each.
-fn most_probable(sums: &[f64], error: f64) -> (usize, bool) {
-    let (mut leader, mut runner_up) = (0, 0f64);
-    for (class, &sum) in sums.iter().enumerate().skip(1) {
-        runner_up = runner_up.max(sum.min(sums[leader]));
-        leader = if sum > sums[leader] { class } else { leader };
-    }
-    (leader, runner_up * (1.0 + error) < sums[leader] * (1.0 - error))
-}
-
-/// `log₂` of the widest difference between two costs over the narrowest.
-fn cost_leverage(costs: &[f64]) -> f64 {
-    let mut sorted = costs.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    let steps = sorted.windows(2).map(|pair| pair[1] - pair[0]).filter(|&step| step > 0.0);
-    let narrowest = steps.fold(f64::INFINITY, f64::min);
-    ((sorted[sorted.len() - 1] - sorted[0]) / narrowest).log2().max(0.0)
-}
-
-impl Judged for Pnn {
+impl Validated for Pnn {
     fn layer(&self) -> &Layer {
         &self.layer
+    }
+
+    fn sums<'a>(&'a self, gammas: &'a [f64], hopeless: f64) -> KernelSums<'a> {
+        self.sums_to_decide(gammas, hopeless)
     }
 
     fn importance(&self, pattern: usize) -> f64 {
@@ -287,20 +311,29 @@ impl Judged for Pnn {
             weight * self.importance(pattern) / self.layer.unit_weight;
     }
 
-    fn verdict(&self, pattern: usize, removed: f64, sums: &mut [f64]) -> Verdict {
+    fn evaluate(
+        &self,
+        pattern: usize,
+        removed: f64,
+        sums: &mut [f64],
+        error: SumError,
+    ) -> (Evaluation, bool) {
         let truth = self.labels[pattern] as usize;
-        let met_any = self.normalise(pattern, removed, sums).1 > 0.0;
-        let answer = self.decide(sums, 0.0).0;
+        let (own, rest) = self.normalise(pattern, removed, sums);
+        let error = SumError { absolute: error.absolute * own, ..error };
+        let decision = decide(self.regrets.as_ref(), sums, error);
+        let (answer, met_any) = (decision.class, rest > 0.0);
         let is_right = met_any && answer == truth;
         let cost = self.costs.as_ref().map(|costs| costs[truth * sums.len() + answer]);
-        Verdict {
+        let evaluation = Evaluation {
             score: f64::from(is_right),
             risk: cost.unwrap_or(f64::from(!is_right)),
             squared_error: sums.iter().map(|p| p * p).sum::<f64>() - 2.0 * sums[truth] + 1.0,
-        }
+        };
+        (evaluation, decision.is_certain)
     }
 
-    fn slope(&self, pattern: usize, removed: f64, sums: &mut [f64]) -> f64 {
+    fn loss(&self, pattern: usize, removed: f64, sums: &mut [f64]) -> f64 {
         // Without it, one mislabelled row would outweigh hundreds of good ones.
         const SOFTENING: f64 = 0.02;
         let truth = self.labels[pattern] as usize;

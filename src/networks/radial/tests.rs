@@ -121,23 +121,23 @@ fn leave_one_out_matches_the_reference_at_every_spread() {
     let classes: Vec<f64> = labels(count).into_iter().map(f64::from).collect();
     in_every_mode(&points, dims, |runtime, given| {
         let held_out = HeldOut::new(runtime, given, double(&classes, 1), &weights, count).unwrap();
-        let verdicts = held_out
-            .verdicts(runtime, &pnn(runtime, given, &[1.0; 3], &weights), &spreads)
+        let evaluations = held_out
+            .evaluate(runtime, &pnn(runtime, given, &[1.0; 3], &weights), &spreads)
             .unwrap();
-        for (verdict, spread) in verdicts.iter().zip(spreads) {
+        for (evaluation, spread) in evaluations.iter().zip(spreads) {
             let brier = points.chunks(dims).enumerate().map(|(row, query)| {
                 let shares = class_shares(&terms(&points, query, spread, row), &weights);
                 (0..3)
                     .map(|c| (shares[c] - f64::from(c as f64 == classes[row])).powi(2))
                     .sum::<f64>()
             });
-            assert!((verdict.squared_error - brier.sum::<f64>() / count as f64).abs() < 1e-4);
+            assert!((evaluation.squared_error - brier.sum::<f64>() / count as f64).abs() < 1e-4);
         }
     });
 }
 
 #[test]
-fn slopes_match_finite_differences() {
+fn gradients_match_finite_differences() {
     let (count, dims) = (250, 3);
     let (points, targets) = (noise(10, count * dims), noise(11, count * 2));
     let (patterns, weights) = (double(&points, dims), vec![1.0; count]);
@@ -145,7 +145,7 @@ fn slopes_match_finite_differences() {
         let held_out =
             HeldOut::new(&runtime, patterns, double(&targets, 2), &weights, 100).unwrap();
         let priors = [0.2, 0.3, 0.5];
-        type Builder<'a> = &'a dyn Fn(&[f64]) -> Box<dyn Judged>;
+        type Builder<'a> = &'a dyn Fn(&[f64]) -> Box<dyn Validated>;
         let builders: [Builder; 2] = [
             &|gain| {
                 Box::new(
@@ -179,7 +179,7 @@ fn slopes_match_finite_differences() {
             let at = |feature: usize, step: f64| {
                 let mut gain = [1.0, 0.7, 1.6];
                 gain[feature] *= (-step).exp();
-                held_out.slope(&runtime, &*build(&gain), patterns, &gain, 0.3).unwrap()
+                held_out.loss_and_gradient(&runtime, &*build(&gain), patterns, &gain, 0.3).unwrap()
             };
             for feature in 0..dims {
                 let expected = (at(feature, 1e-4).0 - at(feature, -1e-4).0) / 2e-4;

@@ -271,7 +271,7 @@ impl Grid {
 fn common_offsets(weights: &[f64], dims: usize) -> Result<Vec<f64>> {
     let sample = weights.chunks_exact(dims).step_by((weights.len() / dims).div_ceil(64));
     let sample = collected(sample.flatten().copied())?;
-    let mut offsets = medians(&sample, dims, false);
+    let mut offsets = medians(&sample, dims, false)?;
     for (k, offset) in offsets.iter_mut().enumerate() {
         let column = sample[k..].iter().step_by(dims);
         let near = column.filter(|&value| (value - *offset).abs() <= offset.abs() / 256.0).count();

@@ -98,7 +98,7 @@ impl Map {
     /// Each unit's mean distance to its neighbours.
     pub fn u_matrix(&self) -> Result<Vec<f64>> {
         let mut means = filled(&[self.grid.units()], 0.0)?;
-        let between = self.prototypes.distance_between();
+        let between = self.prototypes.distance_between()?;
         for (unit, mean) in means.iter_mut().enumerate() {
             let neighbours = self.grid.neighbours(unit);
             *mean = neighbours.iter().fold(0.0, |sum, &other| sum + between(unit, other))

@@ -5,10 +5,10 @@ use std::ops::Range;
 use super::{Form, Panel};
 use crate::kernels::simd::*;
 use crate::kernels::tile::{self, ROWS, Scalars, Tile, VECTORS, Vectors};
-use crate::runtime::ranges;
 
-/// Features summed together in wide data: a multiple of every level's lanes.
-pub(super) const RUN: usize = 96;
+/// Features summed together: a multiple of every level's lanes. Shorter runs have a smaller error
+/// bound, and each costs one more addition.
+pub(super) const RUN: usize = 64;
 
 impl<T: Real> Panel<'_, T> {
     pub(in crate::pairwise) fn is_product(&self) -> bool {
@@ -41,14 +41,15 @@ impl<T: Real> Panel<'_, T> {
         tile::product(simd, sums, features.len(), scalars, vectors)
     }
 
-    /// [`Self::by_product`] for wide data: each run of features is summed from zero, so that
-    /// few additions round at the size of the whole score.
+    /// [`Self::by_product`] with a small worst case: each run of features is summed from zero and
+    /// the bias comes last, so that no product passes through many roundings.
     #[inline(always)]
     pub(in crate::pairwise) fn by_runs<S: Simd>(&self, simd: S, tile: usize) -> Tile<T, S> {
         let zeros = [[splat(simd, T::ZERO); VECTORS]; ROWS];
-        let (mut scores, bias) = (zeros, &self.tier.bias.as_chunks::<ROWS>().0[tile]);
-        for features in ranges(self.row.len(), RUN) {
-            let run = self.add_features(simd, zeros, tile, features);
+        let (dims, bias) = (self.row.len(), &self.tier.bias.as_chunks::<ROWS>().0[tile]);
+        let mut scores = self.add_features(simd, zeros, tile, 0..dims.min(RUN));
+        for first in (RUN..dims).step_by(RUN) {
+            let run = self.add_features(simd, zeros, tile, first..dims.min(first + RUN));
             for r in 0..ROWS {
                 scores[r] = [scores[r][0] + run[r][0], scores[r][1] + run[r][1]];
             }
@@ -86,10 +87,11 @@ impl<T: Real> Panel<'_, T> {
             for v in 0..ROWS {
                 store::<T, S>(sums[v], &mut spread, v * lanes);
             }
-            let mut totals = self.tier.bias.as_chunks::<ROWS>().0[tile];
+            let mut totals = [T::ZERO; ROWS];
             for parts in &spread.as_chunks::<ROWS>().0[..lanes] {
                 (0..ROWS).for_each(|r| totals[r] += parts[r]);
             }
+            (0..ROWS).for_each(|r| totals[r] += self.tier.bias.as_chunks::<ROWS>().0[tile][r]);
             // The lanes from this one on take its scores, so the last query fills the rest.
             let takes =
                 Vector::<T, S>::from_fn(simd, |at| T::of(at as f64)).simd_ge(T::of(lane as f64));
@@ -101,8 +103,8 @@ impl<T: Real> Panel<'_, T> {
         scores
     }
 
-    pub(in crate::pairwise) fn is_wide(&self) -> bool {
-        self.row.len() > 2 * RUN
+    pub(in crate::pairwise) fn is_certified(&self) -> bool {
+        self.counted.is_some()
     }
 
     pub(in crate::pairwise) fn has_repeats(&self) -> bool {

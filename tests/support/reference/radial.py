@@ -2,19 +2,30 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 
-def log_kernel(patterns, queries, spread):
-    differences = np.float64(queries)[:, None] - np.float64(patterns)[None]
-    squares = np.square(differences).sum(axis=2)
-    return -np.log(2) * (squares - squares.min(axis=1, keepdims=True)) / spread**2
+def squared_distances(patterns, queries):
+    return np.square(np.float64(queries)[:, None] - np.float64(patterns)[None]).sum(axis=2)
+
+
+def log_kernel(patterns, queries, spread, weights=None):
+    """Each pattern's log term, over the nearest one's. Weights must be positive."""
+    squares = squared_distances(patterns, queries)
+    terms = -np.log(2) * (squares - squares.min(axis=1, keepdims=True)) / spread**2
+    return terms + (0 if weights is None else np.log(weights))
 
 
 def log_probabilities(patterns, labels, queries, spread, weights=None):
-    terms = log_kernel(patterns, queries, spread) + (0 if weights is None else np.log(weights))
+    terms = log_kernel(patterns, queries, spread, weights)
     sums = np.column_stack([logsumexp(terms[:, labels == c], axis=1) for c in np.unique(labels)])
     return sums - logsumexp(sums, axis=1, keepdims=True)
 
 
-def mean_and_deviation(patterns, targets, queries, spread):
-    shares = softmax(log_kernel(patterns, queries, spread), axis=1)
+def log_density(patterns, queries, spread, weights):
+    terms = -np.log(2) * squared_distances(patterns, queries) / spread**2
+    log_volume = patterns.shape[1] * np.log(spread * np.sqrt(np.pi / np.log(2)))
+    return logsumexp(terms + np.log(weights / weights.sum()), axis=1) - log_volume
+
+
+def mean_and_deviation(patterns, targets, queries, spread, weights=None):
+    shares = softmax(log_kernel(patterns, queries, spread, weights), axis=1)
     mean = shares @ targets
     return mean, np.sqrt(np.einsum("qp,qpo->qo", shares, np.square(targets - mean[:, None])))

@@ -72,8 +72,8 @@ def _pnn(model: PNNModel, graph: Graph, rows: str) -> dict[str, Output]:
 def _grnn(model: GRNNModel, graph: Graph, rows: str) -> dict[str, Output]:
     layer = _Layer.of(model, model.pattern_weights)
     targets = model.pattern_targets[layer.kept]
-    # Summed around their median, offset targets lose no digits.
-    centre, outputs = np.median(targets, axis=0), targets.shape[1]
+    # As in the core: this centre removes a common offset, and makes no target larger.
+    centre, outputs = np.clip(0, targets.min(axis=0), targets.max(axis=0)), targets.shape[1]
 
     def step(body: Graph, block: str) -> list[Output]:
         terms = layer.terms(body, block)

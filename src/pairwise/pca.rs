@@ -1,9 +1,10 @@
 //! A few orthonormal directions along which the prototypes vary most.
 //!
-//! A point's coordinates on them, plus the length of what is left over, form a *sketch*. Two
-//! sketches are never farther apart than their points. That holds for any orthonormal axes, so
+//! A point's coordinates on them, plus the length of what is left over, form a *projection*. Two
+//! projections are never farther apart than their points. That holds for any orthonormal axes, so
 //! a few rounds of orthogonal iteration on a sample are enough: a poor axis costs only speed.
 
+use crate::error::{Result, collected, copied, filled, reserve};
 use crate::kernels::simd::*;
 use crate::kernels::tile::{self, Scalars, Vectors};
 
@@ -21,22 +22,22 @@ pub(super) struct Axes {
 
 impl Axes {
     /// `sample` holds centred rows of `dims` values.
-    pub fn of(sample: &[f64], dims: usize) -> Self {
+    pub fn of(sample: &[f64], dims: usize) -> Result<Self> {
         let mut random = fastrand::Rng::with_seed(0);
-        let mut axes: Vec<f64> = (0..MOST.min(dims) * dims).map(|_| random.f64() - 0.5).collect();
+        let mut axes = collected((0..MOST.min(dims) * dims).map(|_| random.f64() - 0.5))?;
         let largest = sample.iter().fold(f64::MIN_POSITIVE, |most, value| most.max(value.abs()));
         for _ in 0..ROUNDS {
             for axis in axes.chunks_exact_mut(dims) {
                 // A trace of the old axis keeps it alive where the sample has no variance left.
-                let mut next: Vec<f64> = axis.iter().map(|value| value * 1e-9).collect();
+                let mut next = collected(axis.iter().map(|value| value * 1e-9))?;
                 for row in sample.chunks_exact(dims) {
                     add_multiple(&mut next, dot(row, axis) / largest / largest, row);
                 }
                 axis.copy_from_slice(&next);
             }
-            axes = orthonormal(&axes, dims);
+            axes = orthonormal(&axes, dims)?;
         }
-        // The second group doubles a sketch's cost, so the first must leave it something to find.
+        // The second group doubles a projection's cost, so the first must leave it something to find.
         let energy = |axis: &[f64]| {
             sample.chunks_exact(dims).map(|row| (dot(row, axis) / largest).powi(2)).sum::<f64>()
         };
@@ -45,22 +46,22 @@ impl Axes {
             axes.truncate(GROUP * dims);
         }
         let count = axes.len() / dims;
-        let mut directions = vec![0.0; count.next_multiple_of(GROUP) * dims];
+        let mut directions = filled(&[count.next_multiple_of(GROUP), dims], 0.0)?;
         for (at, &value) in axes.iter().enumerate() {
             let (axis, k) = (at / dims, at % dims);
             directions[(axis / GROUP * dims + k) * GROUP + axis % GROUP] = value;
         }
-        Self { count, dims, directions: directions.into() }
+        Ok(Self { count, dims, directions: Both::new(directions)? })
     }
 
-    /// How many values a sketch has.
+    /// How many values a projection has.
     pub fn width(&self) -> usize {
         self.count + usize::from(self.count < self.dims)
     }
 
-    /// Sketches two vectors of points. Both tables are `[coordinate][lane]`.
+    /// Projects two vectors of points. Both tables are `[coordinate][lane]`.
     #[inline(always)]
-    pub fn sketch<T: Real, S: Simd>(&self, simd: S, points: &[T], out: &mut [T]) {
+    pub fn project<T: Real, S: Simd>(&self, simd: S, points: &[T], out: &mut [T]) {
         let (zero, lanes, dims) = (splat(simd, T::ZERO), lanes::<T, S>(), self.dims);
         let directions = T::pick(&self.directions).as_chunks::<GROUP>().0;
         let groups = self.count.div_ceil(GROUP);
@@ -108,10 +109,11 @@ impl Axes {
 }
 
 /// Gram-Schmidt, applied twice for full accuracy. Dependent rows are dropped.
-fn orthonormal(rows: &[f64], dims: usize) -> Vec<f64> {
-    let mut basis: Vec<f64> = Vec::with_capacity(rows.len());
+fn orthonormal(rows: &[f64], dims: usize) -> Result<Vec<f64>> {
+    let mut basis: Vec<f64> = Vec::new();
+    reserve(&mut basis, rows.len())?;
     for row in rows.chunks_exact(dims) {
-        let mut rest = row.to_vec();
+        let mut rest = copied(row)?;
         for _ in 0..2 {
             for axis in basis.chunks_exact(dims) {
                 let overlap = dot(&rest, axis);
@@ -123,7 +125,7 @@ fn orthonormal(rows: &[f64], dims: usize) -> Vec<f64> {
             basis.extend(rest.iter().map(|value| value / length));
         }
     }
-    basis
+    Ok(basis)
 }
 
 fn dot(a: &[f64], b: &[f64]) -> f64 {
@@ -150,7 +152,7 @@ mod tests {
         let line: Vec<f64> = noise(1, 50).iter().flat_map(|&t| [t, 2.0 * t, 0.0, -t, t]).collect();
         let huge: Vec<f64> = noise(2, 250).iter().map(|value| value * 1e150).collect();
         for sample in [noise(3, 250), line, huge, vec![0.0; 250]] {
-            let axes = Axes::of(&sample, 5);
+            let axes = Axes::of(&sample, 5).unwrap();
             let axis = |n: usize| {
                 f64::pick(&axes.directions)[n / GROUP * GROUP * 5 + n % GROUP..]
                     .iter()
