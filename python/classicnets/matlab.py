@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from classicnets._core import LARGEST
 from classicnets.core import memory
 from classicnets.core.state import Array
 from classicnets.core.targets import require as require_target
@@ -266,11 +267,11 @@ def _matrix(
         table = table.reshape((-1, 1) if flat_is_column else (1, -1))
     if table.ndim > 2 or not len(table) or table.shape[1] < fewest_samples:
         raise ValueError(f"{name} must be a matrix with some values, not of shape {table.shape}.")
-    if (wrong := ~(np.abs(table) <= 1e150)).any():
+    if (wrong := ~(np.abs(table) <= LARGEST)).any():
         row, column = np.argwhere(wrong)[0]
         raise ValueError(
             f"{name}({row + 1},{column + 1}) is {table[row, column]}: values must be finite, "
-            "and at most 1e150 in size."
+            f"and at most {LARGEST:g} in size."
         )
     return table
 

@@ -216,7 +216,7 @@ impl HeldOut {
     }
 
     /// For each spread: the score, the risk and the squared error.
-    fn verdicts<'py>(
+    fn evaluate<'py>(
         &self,
         py: Python<'py>,
         network: Network,
@@ -224,15 +224,15 @@ impl HeldOut {
         call: Call,
     ) -> PyResult<Matrix<'py>> {
         let network = network.validated();
-        let verdicts = call.run(py, |runtime| self.0.evaluate(runtime, network, &spreads))?;
+        let evaluations = call.run(py, |runtime| self.0.evaluate(runtime, network, &spreads))?;
         into_matrix(
             py,
-            verdicts.iter().flat_map(|v| [v.score, v.risk, v.squared_error]).collect(),
+            evaluations.iter().flat_map(|v| [v.score, v.risk, v.squared_error]).collect(),
             3,
         )
     }
 
-    fn slope<'py>(
+    fn loss_and_gradient<'py>(
         &self,
         py: Python<'py>,
         network: Network,

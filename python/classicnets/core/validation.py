@@ -159,7 +159,7 @@ def non_negative(values: Any, name: str) -> Array:
         array = np.asarray(values).astype(np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers: {error}") from None
-    if (wrong := np.flatnonzero(~((array >= 0) & (array <= 1e150)))).size:
+    if (wrong := np.flatnonzero(~((array >= 0) & (array <= _core.LARGEST)))).size:
         found, objection = str(array.flat[wrong[0]]), ", but must be finite and not negative."
         raise BadRowError(name, found, wrong[0], None, objection, counted_as="position")
     return array

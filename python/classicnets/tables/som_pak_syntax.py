@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from classicnets._core import LARGEST
 from classicnets.core.state import Array
 from classicnets.tables import limits
 
 _HEADER_WORDS = ("hexa", "rect", "data", "lvq")
 MAP_HEADER = "dimension hexa|rect columns rows bubble|gaussian"
-_LARGEST = 1e150
 # Not str.split, which would also cut a number at a no-break space between its thousands.
 _WORD = re.compile(r"[^ \t\n]+")
 COUNT = re.compile(r"0*[1-9][0-9]{0,8}")
@@ -124,7 +124,7 @@ def _numbers(words: list[str], dimension: int) -> list[float]:
     if len(cells) == dimension and not _NOT_NUMERIC.search(" ".join(cells)):
         try:
             numbers = list(map(float, cells))
-            if max(numbers) <= _LARGEST and min(numbers) >= -_LARGEST:
+            if max(numbers) <= LARGEST and min(numbers) >= -LARGEST:
                 return numbers
         except ValueError:
             pass  # The slower reading below names the cell.
@@ -149,7 +149,7 @@ def _number(word: str, what: str) -> float:
         if "," in word or ";" in word:
             advice = "Separate values with spaces, and write decimals with a point."
         raise ValueError(f"{what} is {quoted(word)}, which is no number. {advice}")
-    if abs(number) > _LARGEST:
+    if abs(number) > LARGEST:
         raise ValueError(f"{what} is {quoted(word)}, which is too large.")
     return number
 

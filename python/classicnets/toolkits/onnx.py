@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
+from classicnets._core import LARGEST
 from classicnets.core.state import Array
 
-# The core refuses larger values, whose squares overflow.
-LARGEST = 1e150
 # Protocol buffers stop at 2 GiB.
 _MOST_BYTES = 2**31 - 2**20
 # Differences held at once, so that a block's three temporaries (1.5 MB) stay in cache.

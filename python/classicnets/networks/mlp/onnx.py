@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from classicnets._core import LARGEST
 from classicnets.core import scaling
 from classicnets.networks.mlp.model import (
     LayeredClassifier,
@@ -12,7 +13,7 @@ from classicnets.networks.mlp.model import (
     MLPRegressorModel,
     PerceptronModel,
 )
-from classicnets.toolkits.onnx import LARGEST, Graph, Output, labels
+from classicnets.toolkits.onnx import Graph, Output, labels
 
 _OPERATORS = {
     "identity": "Identity",

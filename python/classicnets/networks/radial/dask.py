@@ -59,19 +59,18 @@ class ShardedPnn(_ShardedRadial):
         known = Statistics.of(data, "labels")
         classes, weights = known.classes, known.class_weights
         assert classes is not None and weights is not None
-        # A class with no weight has no share, whatever its prior.
         priors = checked_priors(model.priors, len(classes))
-        shares = weights if priors is None else np.where(weights > 0, priors, 0)
-        if not shares.any():
-            raise ValueError("priors are zero for every class that has a row of positive weight.")
+        # Each class's share of the whole. Priors that leave none are refused here, not on a worker.
+        codes = np.arange(len(classes), dtype=np.uint32)
+        shares = _core.weights_under_priors(weights, codes, weights if priors is None else priors)
         stand_in = _stand_in(model, known, buffer_size, classes=classes)
         make = partial(
             _pnn_shard,
             dtype=known.dtype,
             gain=stand_in.model_.gain,
             classes=classes,
-            class_weights=np.where(weights > 0, weights, 1),
-            shares=shares / shares.sum(),
+            class_weights=weights,
+            shares=shares,
             costs=stand_in.costs_,
         )
         super().__init__(stand_in, known, make)
@@ -155,7 +154,9 @@ def _pnn_shard(
     costs: Array | None,
 ) -> Parcel | None:
     codes = targets.codes_in(classes, block.y)
-    weights = block.weights / class_weights[codes] * shares[codes]
+    weights = _core.weights_under_priors(
+        *map(aligned, (block.weights, codes, shares, class_weights))
+    )
     contents = _patterns(block, dtype), gain, weights, codes, len(classes), None, costs, ONE_THREAD
     return Parcel(_core.Pnn, *contents) if weights.any() else None
 

@@ -56,7 +56,7 @@ class RadialModel(scaling.ScaledModel):
 
     def loo_scores(self, spreads: Array, call: Call = DEFAULT) -> Array:
         """The leave-one-out accuracy or R² at each of `spreads`, which must fall."""
-        return self.held_out(call).verdicts(self.engine(call), spreads, call)[:, 0]
+        return self.held_out(call).evaluate(self.engine(call), spreads, call)[:, 0]
 
     def loo_score(self, call: Call = DEFAULT) -> float:
         if "_loo_score" not in vars(self):

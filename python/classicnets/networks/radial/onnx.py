@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from classicnets import _core
 from classicnets.core.state import Array
 from classicnets.networks.radial.model import GRNNModel, PNNModel, RadialModel
 from classicnets.toolkits.onnx import Graph, Output, differences, labels, limits_for
@@ -30,8 +31,8 @@ class _Layer(NamedTuple):
         gaps = differences(graph, rows, self.patterns, self.gain)
         squares = graph.reduce("ReduceSum", graph("Mul", gaps, gaps), 1)
         beyond = graph("Sub", squares, graph.reduce("ReduceMin", squares, 1, keep=True))
-        sharpness = min(max(1 / self.spread / self.spread, 1e-305), 1e305)
-        activations = graph("Exp", graph("Mul", beyond, -np.log(2) * sharpness))
+        gamma = min(max(1 / self.spread / self.spread, 1e-305), 1e305)
+        activations = graph("Exp", graph("Mul", beyond, -np.log(2) * gamma))
         return activations if (self.shares == 1).all() else graph("Mul", activations, self.shares)
 
 
@@ -44,16 +45,15 @@ def _pnn(model: PNNModel, graph: Graph, rows: str) -> dict[str, Output]:
     codes, weights = model.pattern_classes.astype(np.int64), model.pattern_weights
     classes = len(model.classes)
     if model.priors is not None:
-        totals = np.bincount(codes, weights, classes)
-        weights = weights * (model.priors / np.where(totals > 0, totals, np.inf))[codes]
+        weights = _core.weights_under_priors(weights, model.pattern_classes, model.priors)
     layer = _Layer.of(model, weights)
 
     def step(body: Graph, block: str) -> list[Output]:
         terms = layer.terms(body, block)
         shape = body("Concat", body("Shape", block, end=1), [classes], axis=0)
-        places = body("Expand", codes[layer.kept], body("Shape", terms))
+        indices = body("Expand", codes[layer.kept], body("Shape", terms))
         zeros = body("Expand", 0.0, shape)
-        sums = body("ScatterElements", zeros, places, terms, axis=1, reduction="add")
+        sums = body("ScatterElements", zeros, indices, terms, axis=1, reduction="add")
         if model.costs is None:
             decisions = body("ArgMax", sums, axis=1, keepdims=0)
         else:

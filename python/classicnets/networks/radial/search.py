@@ -117,7 +117,7 @@ class Search:
         return Curve(table[np.argsort(table[:, 0])])
 
     def _scores(self, network: Any, spreads: Array) -> Array:
-        return np.column_stack([spreads, self.held_out.verdicts(network, spreads, self.call)])
+        return np.column_stack([spreads, self.held_out.evaluate(network, spreads, self.call)])
 
     def widths(self, gain: Array, spread: float, *, free_spread: bool) -> Array:
         """Each feature's width as a multiple of the spread; their geometric mean is 1."""
@@ -129,7 +129,9 @@ class Search:
             relative = logs - logs.mean()
             trial = gain * np.exp(-(logs if free_spread else relative))
             network = self.model.build(patterns, trial, quiet(self.call))
-            loss, gradient = self.held_out.slope(network, patterns, trial, spread, self.call)
+            loss, gradient = self.held_out.loss_and_gradient(
+                network, patterns, trial, spread, self.call
+            )
             if isinstance(self.model, Regressor):
                 # A mean squared error's log-likelihood is half its logarithm.
                 loss, gradient = 0.5 * np.log(loss + 1e-12), 0.5 * gradient / (loss + 1e-12)
