@@ -1,9 +1,9 @@
 //! The Hamming network and MaxNet.
 
-use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray2};
+use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
-use super::arrays::{Table, into_matrix, matrix, new_matrix};
+use super::arrays::{Table, into_matrix, matrix, new_matrix, slice};
 use super::call::Call;
 use crate::error::{Result, collected};
 use crate::networks::hamming::{self, Codes, Inhibition, MaxNet, Shard};
@@ -80,6 +80,16 @@ impl Hamming {
     fn new(py: Python<'_>, patterns: Rows, width: usize, call: Call) -> PyResult<Self> {
         let codes = patterns.codes(width)?;
         call.run(py, |runtime| hamming::Network::new(runtime, codes).map(Self))
+    }
+
+    fn without(&self, removed: PyReadonlyArray1<i64>) -> PyResult<Self> {
+        Ok(Self(self.0.without(slice(&removed)?)?))
+    }
+
+    #[staticmethod]
+    fn joined(parts: Vec<Bound<Self>>) -> PyResult<Self> {
+        let parts: Vec<_> = parts.iter().map(|part| &part.get().0).collect();
+        Ok(Self(hamming::Network::joined(&parts)?))
     }
 
     fn nearest<'py>(

@@ -3,6 +3,10 @@
 //! A plane is a vector that holds one bit of every pattern in a block. Logic gates add up the
 //! planes that a query names, at 4.5 operations a plane for 256 patterns on AVX2, and compare the
 //! totals with the query's limit. Only a block with a pattern under the limit leaves the registers.
+//!
+//! This is bit slicing, with the planes added through a tree of carry-save adders as in the
+//! Harley-Seal population count (Muła, Kurz and Lemire, "Faster population counts using AVX2
+//! instructions", 2018). There the bits of one long vector are counted; here each has its own total.
 
 use crate::kernels::simd::*;
 

@@ -1,9 +1,8 @@
 //! Patterns stored as rows and compared one by one: for a handful of them, or a huge alphabet.
 
-use std::ops::Range;
-
 use super::Scratch;
 use super::codes::Codes;
+use super::segment::Window;
 use super::shortlist::Sink;
 use crate::error::{Result, filled};
 use crate::kernels::simd::{Level, dispatch};
@@ -39,7 +38,7 @@ impl Direct {
         &self,
         runtime: &Runtime,
         queries: Codes,
-        patterns: Range<usize>,
+        window: &Window,
         scratch: &mut Scratch,
         sinks: &mut [impl Sink],
     ) -> Result<()> {
@@ -48,11 +47,11 @@ impl Direct {
             Codes::Symbols(symbols) => symbols.columns() * size_of::<u32>(),
         };
         let per_tile = TILE_BYTES.div_ceil(row_bytes);
-        for start in patterns.clone().step_by(per_tile) {
-            if start > patterns.start {
+        for start in window.slots.clone().step_by(per_tile) {
+            if start > window.slots.start {
                 runtime.check()?;
             }
-            let tile = start..patterns.end.min(start + per_tile);
+            let tile = &window.narrowed(start..start + per_tile);
             dispatch!(self.level, _simd => self.compare(queries, tile, &mut scratch.words, sinks))?;
         }
         Ok(())
@@ -62,21 +61,21 @@ impl Direct {
     fn compare(
         &self,
         queries: Codes,
-        tile: Range<usize>,
+        tile: &Window,
         words: &mut Vec<u64>,
         sinks: &mut [impl Sink],
     ) -> Result<()> {
         for (row, sink) in sinks.iter_mut().enumerate() {
-            sink.reserve(tile.len())?;
+            sink.reserve(tile.slots.len())?;
             match queries {
                 Codes::Bits(bits) => {
                     words.resize(bits.words(), 0);
                     bits.read(row, words);
-                    offer(&self.words, words, tile.clone(), sink, |a, b| (a ^ b).count_ones())?;
+                    offer(&self.words, words, tile, sink, |a, b| (a ^ b).count_ones())?;
                 }
                 Codes::Symbols(symbols) => {
                     let query = symbols.row(row);
-                    offer(&self.symbols, query, tile.clone(), sink, |a, b| (a != b).into())?;
+                    offer(&self.symbols, query, tile, sink, |a, b| (a != b).into())?;
                 }
             }
         }
@@ -88,17 +87,17 @@ impl Direct {
 fn offer<T: Copy>(
     rows: &[T],
     query: &[T],
-    tile: Range<usize>,
+    tile: &Window,
     sink: &mut impl Sink,
     difference: impl Fn(T, T) -> u32,
 ) -> Result<()> {
-    for index in tile {
+    for slot in tile.slots.clone() {
         let mut distance = 0;
-        for (&a, &b) in rows[index * query.len()..][..query.len()].iter().zip(query) {
+        for (&a, &b) in rows[slot * query.len()..][..query.len()].iter().zip(query) {
             distance += difference(a, b);
         }
-        if distance < sink.limit() && !sink.takes_count(1) {
-            sink.push(distance, index);
+        if distance < sink.limit() && !tile.is_removed(slot) && !sink.takes_count(1) {
+            sink.push(distance, tile.index(slot));
             sink.settle()?;
         }
     }

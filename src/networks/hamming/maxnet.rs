@@ -1,4 +1,6 @@
 //! MaxNet: neurons inhibit each other, `yᵢ ← max(0, yᵢ − Σ_{j≠i} eᵢⱼ·yⱼ)`, until one is left.
+//!
+//! It is the winner-take-all layer of Lippmann, "An introduction to computing with neural nets", 1987.
 
 use super::MOST_RESULTS;
 use crate::error::{Result, filled, require, reserve};

@@ -1,4 +1,7 @@
-//! The Hamming network and MaxNet.
+//! The Hamming network and MaxNet (Lippmann, "An introduction to computing with neural nets", 1987).
+//!
+//! The first layer counts the positions in which a query matches each stored pattern. In the
+//! second, MaxNet, every neuron inhibits the others until only the best match is active.
 //!
 //! [`Network`] is the first layer: it finds each query's nearest patterns, or its similarity to
 //! all of them. [`answers`] reads the later layers' fixed point off a nearest list, and
@@ -12,6 +15,7 @@ mod maxnet;
 mod planes;
 mod radius;
 mod search;
+mod segment;
 mod shortlist;
 #[cfg(test)]
 mod tests;
@@ -27,8 +31,7 @@ use std::ops::Range;
 use crate::error::{Result, require};
 use crate::runtime::Runtime;
 use counter::Probe;
-use direct::Direct;
-use planes::Planes;
+use segment::{Layout, Segment};
 use shortlist::Sink;
 
 /// The most bits or symbols in a pattern.
@@ -38,17 +41,12 @@ pub const MOST_RESULTS: usize = 1_000_000_000;
 /// Up to this many patterns are compared in less time than a query's planes are listed.
 const FEW_PATTERNS: usize = 32;
 
-/// Stored patterns, packed for one instruction set.
+/// Stored patterns, packed for one instruction set. Networks may share segments.
 pub struct Network {
-    layout: Layout,
+    segments: Vec<Segment>,
     patterns: usize,
     width: usize,
     is_binary: bool,
-}
-
-enum Layout {
-    Planes(Planes),
-    Direct(Direct),
 }
 
 impl Network {
@@ -57,16 +55,33 @@ impl Network {
     }
 
     fn laid_out(runtime: &Runtime, codes: Codes, prefer_planes: bool) -> Result<Self> {
-        let (patterns, width) = (codes.rows(), codes.width());
+        let width = codes.width();
+        require!(width <= WIDEST, "patterns are {width} wide, but the limit is {WIDEST}");
+        Self::of(vec![Segment::new(runtime, codes, prefer_planes)?], width, codes.is_binary())
+    }
+
+    fn of(segments: Vec<Segment>, width: usize, is_binary: bool) -> Result<Self> {
+        let patterns = segments.iter().map(Segment::patterns).sum();
         require!(patterns > 0, "a Hamming network needs at least one pattern");
         require!(patterns <= u32::MAX as usize, "a Hamming network holds under 2^32 patterns");
-        require!(width <= WIDEST, "patterns are {width} wide, but the limit is {WIDEST}");
-        let planes = if prefer_planes { Planes::new(runtime, codes)? } else { None };
-        let layout = match planes {
-            Some(planes) => Layout::Planes(planes),
-            None => Layout::Direct(Direct::new(runtime.level, codes)?),
-        };
-        Ok(Self { layout, patterns, width, is_binary: codes.is_binary() })
+        Ok(Self { segments, patterns, width, is_binary })
+    }
+
+    /// A network that was packed at once, less these of its patterns, in rising order.
+    pub fn without(&self, removed: &[i64]) -> Result<Self> {
+        require!(self.segments.len() == 1, "patterns are removed from one segment at a time");
+        Self::of(vec![self.segments[0].without(removed)?], self.width, self.is_binary)
+    }
+
+    /// The patterns of all these networks, end to end. Nothing is packed again.
+    pub fn joined(parts: &[&Self]) -> Result<Self> {
+        require!(!parts.is_empty(), "there is nothing to join");
+        let (width, is_binary) = (parts[0].width, parts[0].is_binary);
+        require!(
+            parts.iter().all(|part| (part.width, part.is_binary) == (width, is_binary)),
+            "only patterns of one width and kind can be joined"
+        );
+        Self::of(parts.iter().flat_map(|part| part.segments.clone()).collect(), width, is_binary)
     }
 
     pub fn patterns(&self) -> usize {
@@ -86,17 +101,19 @@ impl Network {
 
     /// The time that one query takes against every pattern, in multiply-adds.
     fn cost(&self) -> usize {
-        let per_pattern = match (&self.layout, self.is_binary) {
-            (Layout::Planes(_), true) => 1 + self.width / 24,
-            (Layout::Planes(_), false) => 2 + self.width / 12,
-            (Layout::Direct(_), true) => 50 + self.width / 4,
-            (Layout::Direct(_), false) => 50 + self.width * 4,
+        let cost = |segment: &Segment| {
+            let per_pattern = match (&*segment.layout, self.is_binary) {
+                (Layout::Planes(_), true) => 1 + self.width / 24,
+                (Layout::Planes(_), false) => 2 + self.width / 12,
+                (Layout::Direct(_), true) => 50 + self.width / 4,
+                (Layout::Direct(_), false) => 50 + self.width * 4,
+            };
+            2000 + 16 * self.width + segment.slots * per_pattern
         };
-        2000 + 16 * self.width + self.patterns * per_pattern
+        self.segments.iter().map(cost).sum()
     }
 
-    /// Offers each query's sink the `patterns` that lie under its limit, in index order.
-    /// The range starts at a multiple of [`planes::LARGEST_BLOCK`].
+    /// Offers each query's sink those of the `patterns` that lie under its limit, in index order.
     fn scan(
         &self,
         runtime: &Runtime,
@@ -105,10 +122,17 @@ impl Network {
         scratch: &mut Scratch,
         sinks: &mut [impl Sink],
     ) -> Result<()> {
-        match &self.layout {
-            Layout::Planes(planes) => planes.scan(runtime, queries, patterns, scratch, sinks),
-            Layout::Direct(direct) => direct.scan(runtime, queries, patterns, scratch, sinks),
+        let mut first = 0;
+        for segment in &self.segments {
+            let window = segment.window(first, &patterns);
+            match &*segment.layout {
+                _ if window.slots.is_empty() => {}
+                Layout::Planes(planes) => planes.scan(runtime, queries, &window, scratch, sinks)?,
+                Layout::Direct(direct) => direct.scan(runtime, queries, &window, scratch, sinks)?,
+            }
+            first += segment.patterns();
         }
+        Ok(())
     }
 }
 

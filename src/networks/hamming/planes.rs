@@ -8,11 +8,10 @@
 //!
 //! A block is `depth` planes of starting totals, an empty plane that pads a batch, then the data.
 
-use std::ops::Range;
-
 use super::Scratch;
 use super::codes::{Bits, Codes};
 use super::counter::{self, BATCH, DEPTHS, Hit, Probe};
+use super::segment::Window;
 use super::shortlist::Sink;
 use crate::error::{Result, filled};
 use crate::kernels::simd::*;
@@ -31,7 +30,6 @@ const NO_LETTER: u8 = u8::MAX;
 pub struct Planes {
     level: Level,
     blocks: Aligned<u32>,
-    patterns: usize,
     width: usize,
     /// Bits in a total.
     depth: usize,
@@ -98,7 +96,6 @@ impl Planes {
         let planes = Self {
             level,
             blocks: Aligned::default(),
-            patterns,
             width,
             depth,
             plane_len,
@@ -217,7 +214,7 @@ impl Planes {
         &self,
         runtime: &Runtime,
         queries: Codes,
-        patterns: Range<usize>,
+        window: &Window,
         scratch: &mut Scratch,
         sinks: &mut [impl Sink],
     ) -> Result<()> {
@@ -230,7 +227,7 @@ impl Planes {
             self.set_limit(probe, sinks[row].limit());
         });
         let per_block = 32 * self.plane_len;
-        let (first, end) = (patterns.start / per_block, patterns.end.div_ceil(per_block));
+        let (first, end) = (window.slots.start / per_block, window.slots.end.div_ceil(per_block));
         let per_tile = (TILE_BYTES / size_of::<u32>() / self.block_len).max(1);
         let blocks = &self.blocks[first * self.block_len..end * self.block_len];
         let (mut outcome, mut unchecked) = (Ok(()), 0);
@@ -238,8 +235,7 @@ impl Planes {
             let mut on_hit = |probe: &mut Probe, hit: Hit| {
                 let start = (first + number * per_tile + hit.block) * per_block;
                 let sink = &mut sinks[hit.query];
-                let taken =
-                    dispatch!(self.level, simd => self.take(simd, probe, &hit, start, sink));
+                let taken = dispatch!(self.level, simd => self.take(simd, probe, &hit, window, start, sink));
                 if taken.is_err() {
                     outcome = taken;
                 }
@@ -259,23 +255,22 @@ impl Planes {
         Ok(())
     }
 
-    /// Hands the patterns that passed to the sink. The block's first pattern is number `start`.
+    /// Hands the patterns that passed to the sink. The block begins at the slot `start`.
     #[inline(always)]
     fn take<S: Simd>(
         &self,
         simd: S,
         probe: &mut Probe,
         hit: &Hit,
+        window: &Window,
         start: usize,
         sink: &mut impl Sink,
     ) -> Result<()> {
         let lanes = S::u32s::LEN;
         let mut passed = S::u32s::from_slice(simd, hit.passed);
-        if self.patterns - start < 32 * lanes {
-            for (lane, word) in passed.as_mut_slice().iter_mut().enumerate() {
-                let present = (self.patterns - start).saturating_sub(32 * lane).min(32);
-                *word &= ((1u64 << present) - 1) as u32;
-            }
+        let window = window.narrowed(start..start + 32 * lanes);
+        if window.slots.len() < 32 * lanes || !window.removed.is_empty() {
+            keep_present(passed.as_mut_slice(), start, &window);
         }
         let count = count::<S>(passed);
         if sink.takes_count(count) {
@@ -298,13 +293,13 @@ impl Planes {
                     }
                 }
                 for bit in set_bits(word.into()) {
-                    sink.push((origin - closeness[bit % 32]) >> shift, start + bit);
+                    sink.push((origin - closeness[bit % 32]) >> shift, window.index(start + bit));
                 }
             } else {
                 for bit in set_bits(word.into()) {
                     let closeness =
                         planes.clone().fold(0, |sum, plane| sum << 1 | plane >> bit & 1);
-                    sink.push((origin - closeness) >> shift, start + bit);
+                    sink.push((origin - closeness) >> shift, window.index(start + bit));
                 }
             }
         }
@@ -313,6 +308,18 @@ impl Planes {
             self.set_limit(probe, sink.limit());
         }
         Ok(())
+    }
+}
+
+/// Clears the bits of the slots that are outside the window or removed. Bit 0 is the slot `start`.
+#[inline(always)]
+fn keep_present(words: &mut [u32], start: usize, window: &Window) {
+    for (word, first) in words.iter_mut().zip((start..).step_by(32)) {
+        let below = |slot: usize| ((1u64 << slot.saturating_sub(first).min(32)) - 1) as u32;
+        *word &= below(window.slots.end) & !below(window.slots.start);
+    }
+    for bit in window.removed.iter().map(|&slot| slot as usize - start) {
+        words[bit / 32] &= !(1 << (bit % 32));
     }
 }
 

@@ -183,6 +183,42 @@ fn merged_shards_equal_one_network() {
     assert_eq!(merged, search(0..300));
 }
 
+#[test]
+fn segments_with_removals_equal_one_network_of_what_is_left() {
+    let mut random = Rng::with_seed(8);
+    for (runtime, case) in runtimes().flat_map(|r| (0..40).map(move |case| (r.level, case))) {
+        let (runtime, is_binary) = (Runtime::new(runtime, Some(3)), case % 2 == 0);
+        let (mut left, mut parts) = (Vec::new(), Vec::new());
+        for _ in 0..random.usize(1..5) {
+            let rows = random.choice([1, 5, 33, 256, 700, 1500]).unwrap();
+            let (part, share) = (Sample::bits(&mut random, rows, 11), random.f64());
+            let kept = random.usize(..rows);
+            let is_removed = |&row: &i64| row as usize != kept && random.f64() < share;
+            let removed: Vec<i64> = (0..rows as i64).filter(is_removed).collect();
+            let rows = part.symbols.chunks(11).zip(0..).filter(|(_, at)| !removed.contains(at));
+            left.extend(rows.flat_map(|(row, _)| row));
+            let whole = Network::new(&runtime, part.codes(is_binary)).unwrap();
+            parts.push(whole.without(&removed).unwrap());
+        }
+        let joined = Network::joined(&parts.iter().collect::<Vec<_>>()).unwrap();
+        let (left, queries) = (Sample::new(left, 11), Sample::bits(&mut random, 6, 11));
+        let (ranked, queries) = (left.ranked(&queries), queries.codes(is_binary));
+        for k in [1, 7, 60, usize::MAX].map(|k| k.min(joined.patterns())) {
+            let expected = ranked.iter().flat_map(|all| all[..k].iter().copied()).unzip();
+            assert_eq!(nearest(&runtime, &joined, queries, k), expected);
+        }
+        // Tasks cut the patterns anywhere.
+        let first = random.usize(..joined.patterns());
+        let mut matches = vec![-1.0; random.usize(..=joined.patterns() - first)];
+        let (query, scratch) = (queries.slice(5..6), &mut Scratch::default());
+        joined.matches(&runtime, query, first, scratch, &mut matches).unwrap();
+        for &(distance, index) in &ranked[5] {
+            let found = matches.get((index as usize).wrapping_sub(first));
+            assert!(found.is_none_or(|&found| found == (11 - distance) as f64));
+        }
+    }
+}
+
 /// The competitions in whole numbers, with ε = `numerator / 100`.
 fn simulated(ranked: &[(i64, i64)], width: usize, numerator: i64, count: usize) -> Vec<(i64, i64)> {
     let mut neurons: Vec<_> = ranked.iter().map(|&(d, index)| (100 * d, false, index, d)).collect();
