@@ -106,17 +106,20 @@ impl Hamming {
         })
     }
 
-    /// Distances and indices end to end, and the bounds of each query's part.
+    /// Distances and indices end to end, and the bounds of each query's part. `bytes` is the
+    /// memory that the search may take.
     fn within<'py>(
         &self,
         py: Python<'py>,
         rows: Rows,
         radius: usize,
+        bytes: f64,
         call: Call,
     ) -> PyResult<(Vector<'py>, Vector<'py>, Vector<'py>)> {
+        // A result is held as a key, and then as a distance and an index.
+        let most = hamming::MOST_RESULTS.min((bytes / 24.0) as usize);
         let queries = rows.codes(self.0.width())?;
-        let found =
-            call.run(py, |runtime| self.0.within(runtime, queries, radius, hamming::MOST_RESULTS))?;
+        let found = call.run(py, |runtime| self.0.within(runtime, queries, radius, most))?;
         let vector = |values| PyArray1::from_vec(py, values);
         Ok((vector(found.distances), vector(found.indices), vector(found.bounds)))
     }

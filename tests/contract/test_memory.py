@@ -93,7 +93,7 @@ def test_a_map_past_the_processs_limit_is_refused_by_name():
 
 def test_results_of_unforeseen_size_are_refused_past_the_limit():
     hashes = np.random.RandomState(0).randint(0, 256, (100_000, 8), np.uint8)
-    with pytest.raises(ValueError, match="over 1000000000 patterns"):
+    with pytest.raises(ValueError, match="returns at most 1000000000"):
         HammingNetwork(encoding="packed").fit(hashes).radius_neighbors(hashes, 64)
     with pytest.raises(ValueError, match="traces would hold"):
         maxnet(np.linspace(1, 2, 10_000), 1e-12, return_trace=True)

@@ -87,8 +87,7 @@ class Estimator(BaseEstimator, Generic[M]):
 
     @model_.setter
     def model_(self, model: M) -> None:
-        # Packing checks what the fields cannot, so a model that cannot score is never kept.
-        model.engine(self._quietly)
+        model.verify(self._quietly)
         self._model = model
 
     def check_parameters(self) -> None:

@@ -60,6 +60,10 @@ class Model(Record):
             engine = self.__dict__["_engine"] = self.pack(call)
         return engine
 
+    def verify(self, call: Call) -> None:
+        """Raise if it cannot score. Packing checks what the fields cannot."""
+        self.engine(call)
+
     def output_columns(self, X: Any, request: Request, call: Call) -> Outputs:
         """The columns that `classicnets predict` writes."""
         raise NotImplementedError

@@ -1,6 +1,5 @@
 """Labels and target values to learn from, checked."""
 
-from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -9,6 +8,8 @@ from sklearn.utils import column_or_1d
 
 from classicnets.core import validation
 from classicnets.core.errors import BadRowError
+from classicnets.core.labels import united, unrounded
+from classicnets.core.model import Model
 from classicnets.core.state import Array
 
 
@@ -65,21 +66,24 @@ def label_array(y: Any, name: str = "y") -> Any:
             return cells
         array = np.asarray(y)
         has_integers = any(issubclass(kind, Integral) for kind in kinds)
-        return _unrounded(array, cells) if has_integers else array
+        return unrounded(array, cells) if has_integers else array
     array = y if validation.is_sparse(y) else np.asarray(y)
     return array.astype(object) if array.dtype.kind == "T" else array
 
 
-def joined_labels(parts: Sequence[Array]) -> Array:
-    """Several arrays of labels end to end, with none turned into another."""
-    firsts = [part[0] for part in parts if len(part)]
-    for label in firsts:
-        if isinstance(label, str) != isinstance(firsts[0], str):
-            raise TypeError(f"y has labels such as {label!r}, unlike the earlier {firsts[0]!r}.")
-    joined = np.concatenate(parts)
-    if joined.dtype.kind == "f" and any(part.dtype.kind in "iu" for part in parts):
-        return _unrounded(joined, np.concatenate([part.astype(object) for part in parts]))
-    return joined
+def batch_labels(y: Any, rows: int, declared: Any, earlier: Model | None) -> tuple[Array, Array]:
+    """One batch's classes, with any `declared`, and each row's code among them."""
+    present, codes = labels(y, rows)
+    if declared is None:
+        return present, codes
+    classes = labels(declared, None, "classes")[0]
+    if earlier is None:
+        return classes, codes_of(classes, present)[codes]
+    if undeclared := set(present.tolist()) - set(classes.tolist()):
+        assert earlier.labels is not None
+        codes_of(earlier.labels, np.array(sorted(undeclared), object))
+    classes, (_, moved) = united([classes, present])
+    return classes, moved[codes]
 
 
 def growing_labels(
@@ -89,7 +93,7 @@ def growing_labels(
     present, codes = labels(y, rows)
     classes = present if declared is None else labels(declared, None, "classes")[0]
     if known is not None:
-        classes = labels(joined_labels([known, classes]), None)[0]
+        classes = united([known, classes])[0]
     if classes is not present:
         codes = codes_of(classes, present)[codes]
     return classes, codes, codes[:0] if known is None else codes_of(classes, known)
@@ -122,18 +126,6 @@ def _distinct_objects(array: Array, name: str) -> tuple[Array, Array]:
     index = {label: code for code, label in enumerate(distinct)}
     codes = np.fromiter(map(index.__getitem__, cells), np.uint32, len(cells))
     return np.fromiter(distinct, object, len(distinct)), codes
-
-
-def _unrounded(array: Array, cells: Array) -> Array:
-    """NumPy joins large integers with signed ones, or with floats, by rounding them to floats."""
-    if array.dtype.kind != "f" or not (np.abs(array) >= 2**53).any():
-        return array
-    exact = [int(cell) if isinstance(cell, Integral) else cell for cell in cells.flat]
-    if all(isinstance(cell, int) for cell in exact):
-        for dtype in (np.int64, np.uint64):
-            if np.iinfo(dtype).min <= min(exact) and max(exact) <= np.iinfo(dtype).max:
-                return np.array(exact, dtype).reshape(cells.shape)
-    return np.array(exact, object).reshape(cells.shape)
 
 
 def _no_label(name: str, row: int, what: str) -> BadRowError:

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::codes::Codes;
 use super::search::{GROUP, Wanted, unpack};
 use super::shortlist::Sink;
-use super::{Network, Scratch};
+use super::{MOST_RESULTS, Network, Scratch};
 use crate::error::{Result, collected, filled, require};
 use crate::runtime::{Runtime, ranges};
 
@@ -95,8 +95,8 @@ impl Total {
     fn add(&self, found: usize) -> Result<()> {
         require!(
             found == 0 || self.sum.fetch_add(found, Relaxed) + found <= self.most,
-            "over {} patterns are within the radius, which is the limit for one call: \
-             lower the radius, or give fewer rows at a time",
+            "over {} patterns are within the radius, but one call returns at most {MOST_RESULTS}, \
+             or what memory holds: lower the radius, or give fewer rows at a time",
             self.most
         );
         Ok(())

@@ -11,6 +11,7 @@ from sklearn.base import clone
 from classicnets import _core
 from classicnets.core import targets, validation
 from classicnets.core.calls import ONE_THREAD
+from classicnets.core.labels import united
 from classicnets.core.state import Array
 from classicnets.networks.hamming import encodings, lists, patterns
 from classicnets.networks.hamming.encodings import Encoded
@@ -60,7 +61,7 @@ class ShardedHamming(Sharded):
             raise ValueError(f"X has 0 for a clear bit in block {first}, but -1 in block {second}.")
         classes = None
         if data.target_width:
-            classes = targets.labels(targets.joined_labels(present), None)[0]
+            classes = united(present)[0]
             stand_in.model_ = stand_in.model_.replace(classes=classes, pattern_classes=[0])
         firsts = np.cumsum([0, *counts[:-1]]).tolist()
         shards = [

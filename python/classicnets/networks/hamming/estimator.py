@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
 from classicnets.core import parameters, targets, validation
-from classicnets.core.estimator import Estimator, Fitted
+from classicnets.core.estimator import Estimator, Fitted, updating
 from classicnets.core.model import column_state
 from classicnets.core.parameters import Interval, StrOptions
 from classicnets.core.state import Array, State
@@ -105,6 +105,13 @@ class HammingNetwork(ClassifierMixin, Estimator[HammingModel]):
         """Store more patterns after the earlier ones. `classes` declares labels with none yet."""
         return self._add(X, y, classes, sample_weight, continuing=True)
 
+    def remove(self, indices: Any) -> Self:
+        """Forget these patterns. Later indices close up, as in a fit without their rows."""
+        with updating(self):
+            model = self.model_
+            self.model_ = model.following(model.store.without(model.removable(indices)), {})
+        return self
+
     @property
     def patterns_(self) -> Array:
         model = self.model_
@@ -114,7 +121,7 @@ class HammingNetwork(ClassifierMixin, Estimator[HammingModel]):
 
     @property
     def n_patterns_(self) -> int:
-        return len(self.model_.codes)
+        return self.model_.n_patterns
 
     def predict(self, X: Any) -> Array:
         """The winner's label, or its index if the network was fitted without labels."""
@@ -179,25 +186,30 @@ class HammingNetwork(ClassifierMixin, Estimator[HammingModel]):
 
     def _add(self, X: Any, y: Any, declared: Any, sample_weight: Any, *, continuing: bool) -> Self:
         with self._training(continuing=continuing) as earlier:
-            rows, state = (earlier.queries(X), earlier.state()) if earlier else self._first_rows(X)
-            count, known = len(rows.codes), state.get("classes")
-            if earlier and (y is None) != (known is None):
+            rows, state = (earlier.queries(X), {}) if earlier else self._first_rows(X)
+            if earlier and (y is None) != (earlier.store.declared is None):
                 raise ValueError("y must be given with every batch of patterns, or with none.")
             if y is None and declared is not None:
                 raise ValueError("classes is given, but y is not.")
-            kept: Any = slice(None)
+            count, classes, codes = len(rows.codes), None, None
+            if y is not None:
+                classes, codes = targets.batch_labels(y, count, declared, earlier)
             if sample_weight is not None:
                 kept = np.flatnonzero(validation.sample_weights(sample_weight, count))
-                rows = patterns.taken(rows, kept)
-            if y is not None:
-                classes, codes, moved = targets.growing_labels(y, count, declared, known)
-                parts = [moved[state.get("pattern_classes", [])], codes[kept]]
-                state |= {"classes": classes, "pattern_classes": np.concatenate(parts)}
-            if earlier:
-                rows = patterns.joined(earlier.stored, rows)
-            if state.get("seed") is None:
+                rows, codes = patterns.taken(rows, kept), None if codes is None else codes[kept]
+            added: State = {
+                "codes": rows.codes,
+                "capitals": rows.capitals,
+                "pattern_classes": codes,
+            }
+            if earlier is None or earlier.seed is None:
                 state["seed"] = competition.draw_seed(self.inhibition, self.random_state)
-            self.model_ = HammingModel(**state | HammingModel.state_of(rows))
+            if earlier is None:
+                state |= HammingModel.state_of(rows.form)
+                self.model_ = HammingModel(**state, **added, width=rows.width, classes=classes)
+            else:
+                state |= HammingModel.state_of(patterns.joined_form(earlier.form, rows.form))
+                self.model_ = earlier.following(earlier.appended(added, classes), state)
         return self
 
     def _first_rows(self, X: Any) -> tuple[Encoded, State]:

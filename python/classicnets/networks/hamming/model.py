@@ -7,9 +7,12 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 
 from classicnets import _core
+from classicnets.core import memory
 from classicnets.core.calls import DEFAULT, Call, quiet
-from classicnets.core.model import Model, Output, Outputs, Request
+from classicnets.core.model import Output, Outputs, Request
 from classicnets.core.state import Array, Count, Flag, Plain, Shaped, State
+from classicnets.core.store import Segment
+from classicnets.core.stored_model import StoredModel
 from classicnets.networks.hamming import encodings, lists, patterns
 from classicnets.networks.hamming.encodings import NUMBER_TYPES, TEXT_TYPES, Encoded, Form
 from classicnets.networks.hamming.lists import Lists
@@ -29,7 +32,7 @@ class Competition(NamedTuple):
         return cls(parameters["max_answers"], parameters["epsilon"], parameters["inhibition"])
 
 
-class HammingModel(Model):
+class HammingModel(StoredModel):
     row_methods = (
         "predict",
         "recall",
@@ -58,21 +61,17 @@ class HammingModel(Model):
     seed: Annotated[int | None, Count()] = None
 
     @staticmethod
-    def state_of(stored: Encoded) -> State:
-        """The fields that hold these patterns."""
-        return {
-            "width": stored.width,
-            "codes": stored.codes,
-            "capitals": stored.capitals,
-            "given_dtype": stored.form.dtype,
-            "given_flat": stored.form.is_flat,
-            "given_off": stored.form.off,
-        }
+    def state_of(form: Form) -> State:
+        """The fields that hold this form."""
+        return {"given_dtype": form.dtype, "given_flat": form.is_flat, "given_off": form.off}
+
+    @property
+    def form(self) -> Form:
+        return Form(self.given_dtype, self.given_flat, self.given_off)
 
     @property
     def stored(self) -> Encoded:
-        form = Form(self.given_dtype, self.given_flat, self.given_off)
-        return Encoded(self.codes, self.width, form, self.capitals)
+        return Encoded(self.codes, self.width, self.form, self.capitals)
 
     @property
     def labels(self) -> Array | None:
@@ -94,8 +93,14 @@ class HammingModel(Model):
         elif self.pattern_classes.max(initial=0) >= len(self.classes):
             raise ValueError("pattern_classes_ has a code that classes_ lacks")
 
-    def pack(self, call: Call) -> _core.Hamming:
+    def pack_whole(self, call: Call) -> _core.Hamming:
         return _core.Hamming(self.codes, self.width, quiet(call))
+
+    def pack_segments(self, segments: tuple[Segment, ...], call: Call) -> _core.Hamming:
+        def pack(segment: Segment) -> _core.Hamming:
+            return _core.Hamming(segment.columns["codes"], self.width, quiet(call))
+
+        return _core.Hamming.joined([segment.engine(self.packing, pack) for segment in segments])
 
     def summary(self) -> dict[str, Any]:
         return {"encoding": self.encoding, "width": self.width}
@@ -122,24 +127,24 @@ class HammingModel(Model):
 
     def labelled(self, indices: Array) -> Array:
         """These patterns' labels, or the indices themselves if there are no labels."""
-        if self.classes is None or self.pattern_classes is None:
-            return indices
-        return self.classes[self.pattern_classes[indices]]
+        labels = self.labels_at(indices)
+        return indices if labels is None else labels
 
     def nearest(self, queries: Array, k: int, call: Call = DEFAULT) -> Lists:
         """Lists of `k` patterns for encoded queries, or of all there are."""
-        return self.engine(call).nearest(queries, min(k, len(self.codes)), call)
+        return self.engine(call).nearest(queries, min(k, self.n_patterns), call)
 
     def kneighbors(self, X: Any, k: int, call: Call = DEFAULT) -> Lists:
-        lists.require_count(k, len(self.codes))
+        lists.require_count(k, self.n_patterns)
         return self.nearest(self.queries(X).codes, k, call)
 
     def predict(self, X: Any, rules: Competition, call: Call = DEFAULT) -> Array:
         return self.labelled(self._winners(X, rules, call))
 
     def recall(self, X: Any, rules: Competition, call: Call = DEFAULT) -> Array:
-        winners = patterns.taken(self.stored, self._winners(X, rules, call))
-        return encodings.decode(winners, self.encoding)
+        winners = self._winners(X, rules, call)
+        codes, capitals = self.take("codes", winners), self.take("capitals", winners)
+        return encodings.decode(Encoded(codes, self.width, self.form, capitals), self.encoding)
 
     def similarity(self, X: Any, call: Call = DEFAULT) -> Array:
         return self.engine(call).similarities(self.queries(X).codes, call)
@@ -157,7 +162,9 @@ class HammingModel(Model):
     def radius_neighbors(self, X: Any, radius: float, call: Call = DEFAULT) -> Lists:
         lists.require_distance(radius, "radius")
         queries, radius = self.queries(X).codes, int(min(radius, self.width))
-        distances, indices, bounds = self.engine(call).within(queries, radius, call)
+        # Asking the system takes longer than a small search.
+        room = memory.available()[0] if len(queries) * self.n_patterns > 2**24 else np.inf
+        distances, indices, bounds = self.engine(call).within(queries, radius, room, call)
         return _split(distances, bounds), _split(indices, bounds)
 
     def match(

@@ -1,8 +1,6 @@
-"""Encoded patterns: whether they are consistent, taking some of them, and joining them."""
+"""Encoded patterns: whether they are consistent, taking some of them, and joining their forms."""
 
 from dataclasses import replace
-
-import numpy as np
 
 from classicnets.core.state import Array
 from classicnets.networks.hamming.encodings import (
@@ -53,18 +51,7 @@ def taken(patterns: Encoded, rows: Array) -> Encoded:
     return replace(patterns, codes=patterns.codes[rows], capitals=capitals)
 
 
-def joined(earlier: Encoded, later: Encoded) -> Encoded:
-    """Both, in the earlier form unless that cannot show the later patterns."""
-    form = earlier.form
-    only_ones = form.off is None and later.form.off is not None and not form.is_text
-    if only_ones or (form.dtype, later.form.dtype) == ("bytes", "str"):
-        form = later.form
-    capitals = None
-    if earlier.capitals is not None or later.capitals is not None:
-        capitals = np.concatenate([_capitals(earlier), _capitals(later)])
-    return Encoded(np.concatenate([earlier.codes, later.codes]), earlier.width, form, capitals)
-
-
-def _capitals(patterns: Encoded) -> Array:
-    shape = (len(patterns.codes), -(-patterns.width // 32))
-    return np.zeros(shape, np.uint8) if patterns.capitals is None else patterns.capitals
+def joined_form(earlier: Form, later: Form) -> Form:
+    """The earlier form, unless that cannot show the later patterns."""
+    only_ones = earlier.off is None and later.off is not None and not earlier.is_text
+    return later if only_ones or (earlier.dtype, later.dtype) == ("bytes", "str") else earlier

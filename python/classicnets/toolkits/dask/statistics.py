@@ -11,6 +11,7 @@ from dask.sizeof import sizeof
 from classicnets import _core
 from classicnets.core import targets, validation
 from classicnets.core.calls import ONE_THREAD
+from classicnets.core.labels import joined
 from classicnets.core.scaling import Columns
 from classicnets.core.state import Array
 from classicnets.toolkits.dask.dataset import Block, Dataset
@@ -59,7 +60,7 @@ class Statistics:
             found["target_columns"] = _merged([part.targets for part in parts], factors)
         elif target == "labels":
             labels, totals = zip(*(part.targets for part in parts), strict=True)
-            classes, codes = targets.labels(targets.joined_labels(labels), None)
+            classes, codes = targets.labels(joined(labels), None)
             weights = np.concatenate(totals)
             found = {"classes": classes, "class_weights": np.bincount(codes, weights)}
         return cls(
