@@ -12,6 +12,8 @@ pub mod input;
 
 pub mod pairwise;
 
+pub mod training;
+
 pub mod networks;
 
 #[cfg(feature = "python")]

@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
@@ -11,8 +11,10 @@ _Call: TypeAlias = tuple[int | None, Callable[[int], object] | None]
 _Rows: TypeAlias = _Array | tuple[_Array, _Array, _Array, int]
 # Rows, their classes or target values, and their weights.
 _Examples: TypeAlias = tuple[_Rows, _Array, _Array]
-# Updates, rows seen, the rate's factor, the best loss, and stale epochs.
-_Progress: TypeAlias = tuple[int, int, float, float, int]
+# Those, or a function that gives one epoch's a buffer at a time.
+_Supply: TypeAlias = _Examples | Callable[[], Iterable[_Examples]]
+# The running averages, the updates so far, the rate's factor, the best loss, and stale epochs.
+_Resumed: TypeAlias = tuple[_Array, int, float, float, int]
 
 __version__: str
 # The largest magnitude that a value may have.
@@ -75,16 +77,25 @@ class Mlp:
     def hidden(self, rows: _Rows, layer: int, call: _Call) -> _Array: ...
     def targets(self, rows: _Rows, call: _Call) -> _Array: ...
     def decisions(self, rows: _Rows, width: int, call: _Call) -> _Array: ...
-    def evaluate(self, examples: _Examples, call: _Call) -> tuple[float, float]: ...
+    def loss(self, examples: _Examples, call: _Call) -> float: ...
     def gradient(self, examples: _Examples, call: _Call) -> tuple[float, _Array]: ...
     def normal_equations(self, examples: _Examples, call: _Call) -> _Array: ...
 
 class MlpTrainer:
     def __init__(
-        self, network: Mlp, settings: object, progress: _Progress, moments: _Array
+        self, network: Mlp, settings: object, rows_seen: int, resumed: _Resumed | None
     ) -> None: ...
-    def run(self, examples: _Examples, validation: _Examples | None, call: _Call) -> bool: ...
-    def learnt(self) -> tuple[_Array, _Array, _Progress, _Array]: ...
+    def run(self, supply: _Supply, validation: _Examples | None, call: _Call) -> bool: ...
+    def report(
+        self,
+        weights: _Array,
+        objective: float,
+        penalty: float,
+        validation: _Examples | None,
+        call: _Call,
+    ) -> bool: ...
+    def check_result(self, supply: _Supply, call: _Call) -> None: ...
+    def learnt(self) -> tuple[_Array, _Array, tuple[int, int, float, int], _Array]: ...
 
 # Distances and indices, a row for each query.
 _Lists: TypeAlias = tuple[_Array, _Array]

@@ -39,7 +39,7 @@ impl Call {
         Ok(outcome?)
     }
 
-    fn report(&self, py: Python<'_>, finished: u64) -> PyResult<()> {
+    pub fn report(&self, py: Python<'_>, finished: u64) -> PyResult<()> {
         match &self.1 {
             Some(progress) if finished > 0 => progress.call1(py, (finished,)).map(drop),
             _ => Ok(()),

@@ -6,10 +6,11 @@ use pyo3::prelude::*;
 
 use super::arrays::{Rows, Table, into_matrix, matrix, new_unwritten_matrix, slice};
 use super::call::{Call, unknown};
+use crate::error::copied;
 use crate::kernels::simd::Level;
 use crate::matrix::Data;
 use crate::matrix::Unwritten;
-use crate::networks::mlp::{self, Activation, Ending, Head, Output, Rule, Schedule};
+use crate::networks::mlp::{self, Activation, Head, Output};
 
 enum Precision<A, B> {
     Single(A),
@@ -26,20 +27,23 @@ macro_rules! either {
     };
 }
 
-type Scaling = Option<(Vec<f64>, Vec<f64>)>;
+// After the macro, which it uses.
+mod trainer;
+
+type Scaling<'py> = Option<(PyReadonlyArray1<'py, f64>, PyReadonlyArray1<'py, f64>)>;
 
 #[derive(FromPyObject)]
-struct Design {
+struct Design<'py> {
     sizes: Vec<usize>,
     activation: String,
     out_activation: String,
     loss: String,
     steepness: f64,
-    input_scaling: Scaling,
-    target_scaling: Scaling,
+    input_scaling: Scaling<'py>,
+    target_scaling: Scaling<'py>,
 }
 
-impl Design {
+impl Design<'_> {
     fn function(&self, name: &str) -> PyResult<Activation> {
         Ok(match name {
             "identity" => Activation::Identity,
@@ -60,8 +64,13 @@ impl Design {
             (_, name) => return unknown("output activation for this loss", name),
         };
         let hidden = self.function(&self.activation)?;
-        let Self { sizes, input_scaling, target_scaling, .. } = self;
-        Ok(mlp::Design { sizes, hidden, head, input_scaling, target_scaling })
+        let owned = |scaling: Scaling| -> PyResult<_> {
+            let Some((offset, factor)) = scaling else { return Ok(None) };
+            Ok(Some((copied(slice(&offset)?)?, copied(slice(&factor)?)?)))
+        };
+        let (input_scaling, target_scaling) =
+            (owned(self.input_scaling)?, owned(self.target_scaling)?);
+        Ok(mlp::Design { sizes: self.sizes, hidden, head, input_scaling, target_scaling })
     }
 }
 
@@ -183,14 +192,16 @@ impl Mlp {
         })
     }
 
-    /// The loss without its L2 term, and the accuracy or R².
-    fn evaluate(&self, py: Python<'_>, examples: Examples, call: Call) -> PyResult<(f64, f64)> {
+    /// The weighted mean loss, summed over the outputs and without the L2 term.
+    fn loss(&self, py: Python<'_>, examples: Examples, call: Call) -> PyResult<f64> {
         let examples = examples.view()?;
-        let found = call
-            .run(py, |runtime| either!(&self.0, network => network.evaluate(runtime, &examples)))?;
-        Ok((found.loss, found.score))
+        either!(&self.0, network => {
+            let found = call.run(py, |runtime| network.evaluate(runtime, &examples))?;
+            Ok(found.loss / network.design().reported_share())
+        })
     }
 
+    /// That loss, and its gradient in the flat weights.
     fn gradient<'py>(
         &self,
         py: Python<'py>,
@@ -219,124 +230,7 @@ impl Mlp {
     }
 }
 
-#[derive(FromPyObject)]
-struct Settings {
-    solver: String,
-    rate: f64,
-    schedule: String,
-    power_t: f64,
-    momentum: f64,
-    nesterov: bool,
-    adam: (f64, f64, f64),
-    alpha: f64,
-    batch: usize,
-    epochs: usize,
-    shuffle: bool,
-    dropout: f64,
-    seed: u64,
-    tolerance: f64,
-    patience: f64,
-    early_stopping: bool,
-    stop_when_perfect: bool,
-}
-
-impl Settings {
-    fn checked(self) -> PyResult<mlp::Settings> {
-        let (beta_1, beta_2, epsilon) = self.adam;
-        let (rule, schedule) = match self.solver.as_str() {
-            "adam" => (Rule::Adam { beta_1, beta_2, epsilon }, "constant"),
-            "sgd" => (
-                Rule::Sgd { momentum: self.momentum, nesterov: self.nesterov },
-                self.schedule.as_str(),
-            ),
-            name => return unknown("solver", name),
-        };
-        let schedule = match schedule {
-            "constant" => Schedule::Constant,
-            "invscaling" => Schedule::InverseScaling(self.power_t),
-            "adaptive" => Schedule::Adaptive,
-            name => return unknown("schedule", name),
-        };
-        Ok(mlp::Settings {
-            rule,
-            rate: self.rate,
-            schedule,
-            alpha: self.alpha,
-            batch: self.batch,
-            epochs: self.epochs,
-            shuffle: self.shuffle,
-            dropout: self.dropout,
-            seed: self.seed,
-            tolerance: self.tolerance,
-            patience: self.patience as u64,
-            early_stopping: self.early_stopping,
-            stop_when_perfect: self.stop_when_perfect,
-        })
-    }
-}
-
-/// Updates, rows seen, the rate's factor, the best loss, and stale epochs.
-type Progress = (u64, u64, f64, f64, u64);
-type Learnt<'py> = (Bound<'py, PyAny>, Bound<'py, PyAny>, Progress, Bound<'py, PyArray2<f64>>);
-
-#[pyclass(module = "classicnets._core")]
-struct MlpTrainer(Precision<mlp::Trainer<f32>, mlp::Trainer<f64>>);
-
-#[pymethods]
-impl MlpTrainer {
-    #[new]
-    fn new(
-        network: &Mlp,
-        settings: Settings,
-        progress: Progress,
-        moments: &Bound<'_, PyAny>,
-    ) -> PyResult<Self> {
-        let (updates, rows_seen, rate_factor, best_loss, stale_epochs) = progress;
-        let progress = mlp::Progress { updates, rows_seen, rate_factor, best_loss, stale_epochs };
-        let settings = settings.checked()?;
-        Ok(Self(match &network.0 {
-            Precision::Single(network) => {
-                let moments: PyReadonlyArray1<f32> = moments.extract()?;
-                Precision::Single(mlp::Trainer::new(network, settings, progress, slice(&moments)?)?)
-            }
-            Precision::Double(network) => {
-                let moments: PyReadonlyArray1<f64> = moments.extract()?;
-                Precision::Double(mlp::Trainer::new(network, settings, progress, slice(&moments)?)?)
-            }
-        }))
-    }
-
-    /// Returns whether training converged.
-    fn run(
-        &mut self,
-        py: Python<'_>,
-        examples: Examples,
-        validation: Option<Examples>,
-        call: Call,
-    ) -> PyResult<bool> {
-        let (examples, validation) =
-            (examples.view()?, validation.as_ref().map(Examples::view).transpose()?);
-        let ending = call.run(py, |runtime| either!(&mut self.0, trainer => trainer.run(runtime, &examples, validation.as_ref())))?;
-        Ok(ending == Ending::Converged)
-    }
-
-    /// The weights, the moments, the progress, and for each epoch its loss, validation loss and
-    /// validation score. They describe a whole epoch even after an interruption.
-    fn learnt<'py>(&self, py: Python<'py>) -> PyResult<Learnt<'py>> {
-        either!(&self.0, trainer => {
-            let [weights, moments] = [trainer.weights()?, trainer.moments()?].map(|v| PyArray1::from_vec(py, v).into_any());
-            let mlp::Progress { updates, rows_seen, rate_factor, best_loss, stale_epochs } = trainer.progress();
-            let history = trainer.history().iter().flat_map(|epoch| {
-                let (loss, score) = epoch.validation.map_or((f64::NAN, f64::NAN), |v| (v.loss, v.score));
-                [epoch.loss, loss, score]
-            });
-            let progress = (updates, rows_seen, rate_factor, best_loss, stale_epochs);
-            Ok((weights, moments, progress, into_matrix(py, history.collect(), 3)?))
-        })
-    }
-}
-
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Mlp>()?;
-    module.add_class::<MlpTrainer>()
+    module.add_class::<trainer::MlpTrainer>()
 }

@@ -23,7 +23,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import classicnets as cn
 from classicnets.distributed import fit
-from classicnets.networks.mlp import dask as multilayer
+from classicnets.networks.mlp.dask import Buffers
 from classicnets.toolkits.dask.dataset import Dataset
 from classicnets.toolkits.dask.statistics import Statistics
 
@@ -105,10 +105,10 @@ def test_a_perceptron_learns_out_of_core_from_rows_sorted_by_class(workers):
 @pytest.mark.parametrize("shuffle", [True, False])
 def test_an_epoch_meets_each_training_row_once(shuffle):
     survey = Statistics.of(Dataset(cut(X), np.arange(600.0), WEIGHTS), "values")
-    model = cn.MLPRegressor(early_stopping=True, shuffle=shuffle)
-    training = multilayer._Training(model, survey, survey.size // 4)
-    buffers = [block.y for block in training._buffers()]
-    met, held_out = np.concatenate(buffers), training._held_out.targets[:, 0]
+    supplier, random = Buffers(survey, survey.size // 4), np.random.RandomState(0)
+    held_out = supplier.set_aside(0.1, random).y
+    buffers = [block.y for block in supplier.epoch(random if shuffle else None)]
+    met = np.concatenate(buffers)
     assert sorted([*met, *held_out]) == np.flatnonzero(WEIGHTS).tolist()
     assert len(held_out) == 55 and max(map(len, buffers)) <= 170
     assert (np.diff(met) > 0).all() != shuffle
@@ -142,6 +142,17 @@ def test_unshuffled_steps_equal_those_in_memory(model, y):
     assert_allclose(model.loss_curve_, whole.loss_curve_, rtol=tolerance)
     assert_allclose(model.coefs_[0], whole.coefs_[0], atol=tolerance)
     assert (model.n_iter_, model.t_) == (whole.n_iter_, whole.t_)
+
+
+def test_a_failure_out_of_core_is_raised_as_it_is_and_keeps_the_earlier_model(monkeypatch):
+    model = cn.MLPRegressor(solver="sgd", max_iter=2, scale="standard").fit(X, VALUES)
+    before = model.model_
+    with pytest.raises(ValueError, match="diverged"):
+        fit(model.set_params(learning_rate_init=50), cut(X), VALUES, buffer_size=20_000)
+    monkeypatch.setattr(Buffers, "epoch", lambda *_: (1 / 0 for _ in "once"))
+    with pytest.raises(ZeroDivisionError):
+        fit(model, cut(X), VALUES, buffer_size=20_000)
+    assert model.model_ is before
 
 
 def test_early_stopping_out_of_core_keeps_the_best_epoch():

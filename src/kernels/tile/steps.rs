@@ -1,6 +1,8 @@
 //! The steps of a product that are worth taking. Images, one-hot columns and sparse rows are
 //! mostly zeros, and a step whose scalars are all zero adds nothing.
 
+use crate::error::{Result, reserve};
+
 /// Steps below a depth: all of them, or a list.
 #[derive(Default)]
 pub struct Steps {
@@ -13,6 +15,14 @@ pub struct Steps {
 }
 
 impl Steps {
+    /// With the memory that [`Self::take`] needs at any depth up to this.
+    pub fn with_room(depth: usize) -> Result<Self> {
+        let mut steps = Self::default();
+        reserve(&mut steps.marks, depth.div_ceil(64))?;
+        reserve(&mut steps.list, depth)?;
+        Ok(steps)
+    }
+
     pub fn take_all(&mut self, depth: usize) {
         (self.depth, self.is_listed) = (depth, false);
     }

@@ -32,17 +32,17 @@ pub enum Head {
 
 /// A derivative in terms of the activation `a`: `c₀ + c₁a + c₂a²`, but zero where `a` is `dead`.
 #[derive(Clone, Copy)]
-pub(super) struct Slope<T> {
+pub(super) struct Derivative<T> {
     polynomial: [T; 3],
     dead: T,
 }
 
-impl<T: Real> Slope<T> {
+impl<T: Real> Derivative<T> {
     #[inline(always)]
     pub fn times<S: Simd>(&self, simd: S, a: Vector<T, S>, delta: Vector<T, S>) -> Vector<T, S> {
         let [constant, linear, square] = self.polynomial;
-        let slope = a.mul_add(square, linear).mul_add(a, constant);
-        a.simd_eq(self.dead).select(splat(simd, T::ZERO), slope * delta)
+        let derivative = a.mul_add(square, linear).mul_add(a, constant);
+        a.simd_eq(self.dead).select(splat(simd, T::ZERO), derivative * delta)
     }
 
     #[inline(always)]
@@ -54,7 +54,7 @@ impl<T: Real> Slope<T> {
 
 impl Activation {
     /// The derivative, for activations of which a share `keep` survive dropout and are divided by it.
-    pub(super) fn slope<T: Real>(self, keep: f64) -> Slope<T> {
+    pub(super) fn derivative<T: Real>(self, keep: f64) -> Derivative<T> {
         let [constant, linear, square] = match self {
             Self::Identity | Self::Relu | Self::Sign => [1.0, 0.0, 0.0],
             Self::Logistic(steepness) => [0.0, steepness, -steepness],
@@ -62,7 +62,10 @@ impl Activation {
             Self::Exp => [0.0, 1.0, 0.0],
         };
         let dead = if self == Self::Relu || keep < 1.0 { 0.0 } else { f64::NAN };
-        Slope { polynomial: [constant / keep, linear, square * keep].map(T::of), dead: T::of(dead) }
+        Derivative {
+            polynomial: [constant / keep, linear, square * keep].map(T::of),
+            dead: T::of(dead),
+        }
     }
 
     pub(super) fn is_bounded(self) -> bool {

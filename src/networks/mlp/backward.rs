@@ -1,7 +1,18 @@
-//! Dropout and backpropagation of a block's deltas.
+//! Backpropagation of a block of rows (Rumelhart, Hinton and Williams 1986), with dropout
+//! (Srivastava et al. 2014).
+//!
+//! A neuron's delta is the loss's derivative in its sum. Given the last layer's, each earlier
+//! layer's follow from those of the layer after it:
+//!
+//! ```text
+//! deltas[l − 1] = (deltas[l] · weights[l]ᵀ) × f′(activations[l])
+//! ```
+//!
+//! That is a dense layer over the transposed weights, so it runs on the same tiles as the forward
+//! pass. `f′` is found from the activation, so the sums need not be kept.
 
-use super::activation::Slope;
-use super::forward::{Out, Sheet, Workspace};
+use super::activation::Derivative;
+use super::forward::{Activations, Out, Workspace};
 use super::network::{Layout, Packed};
 use crate::error::Result;
 use crate::kernels::simd::*;
@@ -53,11 +64,11 @@ impl<T: Real> Transposed<T> {
             ));
         }
         let mut values = Aligned::filled(&[layers[layers.len() - 1].end()], T::ZERO)?;
-        for (layer, turned) in layout.layers.iter().zip(&layers) {
+        for (layer, transposed) in layout.layers.iter().zip(&layers) {
             for (row, column) in
-                (0..turned.columns).flat_map(|r| (0..turned.rows).map(move |c| (r, c)))
+                (0..transposed.columns).flat_map(|r| (0..transposed.rows).map(move |c| (r, c)))
             {
-                values[turned.index(column, row)] = weights[layer.index(row, column)];
+                values[transposed.index(column, row)] = weights[layer.index(row, column)];
             }
         }
         Ok(Self { layers, values })
@@ -67,7 +78,7 @@ impl<T: Real> Transposed<T> {
 impl<T: Real> Workspace<T> {
     /// The forward pass of training: with dropout, and with a 1 after each layer's inputs.
     #[inline(always)]
-    pub(super) fn rehearse<S: Simd>(
+    pub(super) fn forward_with_dropout<S: Simd>(
         &mut self,
         simd: S,
         layout: &Layout,
@@ -76,8 +87,9 @@ impl<T: Real> Workspace<T> {
         dropout: Dropout,
     ) {
         for index in 0..layout.layers.len() {
-            let (sheet, size) = (&mut self.activations[index], layout.design.sizes[index]);
-            for (values, &row) in sheet.values.chunks_exact_mut(sheet.stride).zip(rows) {
+            let (activations, size) = (&mut self.activations[index], layout.design.sizes[index]);
+            for (values, &row) in activations.values.chunks_exact_mut(activations.stride).zip(rows)
+            {
                 if index > 0 && dropout.keep < 1.0 {
                     dropout.apply(index, row, &mut values[..size]);
                 }
@@ -92,9 +104,8 @@ impl<T: Real> Workspace<T> {
     pub(super) fn backward<S: Simd>(
         &mut self,
         simd: S,
-        layers: &[Packed],
-        transposed: &[T],
-        slope: Slope<T>,
+        Transposed { layers, values }: &Transposed<T>,
+        derivative: Derivative<T>,
     ) {
         simd.vectorize(
             #[inline(always)]
@@ -103,13 +114,13 @@ impl<T: Real> Workspace<T> {
                     let [earlier, later] = &mut self.deltas[index - 1..=index] else {
                         unreachable!()
                     };
-                    let (turned, inputs) = (&layers[index], &self.activations[index]);
-                    for first in (0..turned.padded).step_by(turned.panel) {
-                        let (place, width) = turned.panel_at(first);
+                    let (transposed, inputs) = (&layers[index], &self.activations[index]);
+                    for first in (0..transposed.padded).step_by(transposed.panel) {
+                        let (range, width) = transposed.panel_at(first);
                         let out =
                             Out { values: &mut earlier.values[first..], stride: earlier.stride };
                         let panel =
-                            Panel { weights: &transposed[place], later, inputs, first, slope };
+                            Panel { weights: &values[range], later, inputs, first, derivative };
                         if width == lanes::<T, S>() {
                             panel.carry::<S, 1>(simd, self.rows, out);
                         } else {
@@ -124,10 +135,10 @@ impl<T: Real> Workspace<T> {
 
 struct Panel<'a, T> {
     weights: &'a [T],
-    later: &'a Sheet<T>,
-    inputs: &'a Sheet<T>,
+    later: &'a Activations<T>,
+    inputs: &'a Activations<T>,
     first: usize,
-    slope: Slope<T>,
+    derivative: Derivative<T>,
 }
 
 impl<T: Real> Panel<'_, T> {
@@ -146,7 +157,7 @@ impl<T: Real> Panel<'_, T> {
                 let inputs = &inputs[(row + r) * self.inputs.stride..][..C * lanes];
                 for c in 0..C {
                     deltas[r][c] =
-                        self.slope.times(simd, load(simd, inputs, c * lanes), deltas[r][c]);
+                        self.derivative.times(simd, load(simd, inputs, c * lanes), deltas[r][c]);
                 }
             }
             out.store::<S, ROWS, C>(row, deltas);

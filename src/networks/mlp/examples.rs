@@ -4,10 +4,12 @@ use super::activation::{Activation, Head, exponentiate, subtract_largest, total}
 use super::forward::Workspace;
 use super::network::{Design, Layout};
 use super::score::softplus;
-use crate::error::{Result, require};
+use crate::error::{Result, collected, require};
 use crate::input::sparse::Source;
 use crate::kernels::simd::*;
 use crate::matrix::Matrix;
+
+pub(super) const WEIGHTLESS: &str = "at least one row must have a weight above zero";
 
 #[derive(Clone, Copy)]
 pub enum Targets<'a> {
@@ -17,6 +19,7 @@ pub enum Targets<'a> {
     Values(Matrix<'a, f64>),
 }
 
+/// A row of weight zero is never read, so whatever it holds changes nothing.
 #[derive(Clone, Copy)]
 pub struct Examples<'a> {
     pub source: Source<'a>,
@@ -24,19 +27,44 @@ pub struct Examples<'a> {
     pub weights: &'a [f64],
 }
 
+/// The rows of an epoch, a buffer at a time.
+pub trait Supplier: Sync {
+    /// Calls `visit` with buffers that hold every row once between them.
+    fn each_buffer(&self, visit: &mut (dyn FnMut(&Examples) -> Result<()> + Send)) -> Result<()>;
+
+    /// Whether every epoch is the same one buffer.
+    fn is_fixed(&self) -> bool {
+        false
+    }
+}
+
+impl Supplier for Examples<'_> {
+    fn each_buffer(&self, visit: &mut (dyn FnMut(&Examples) -> Result<()> + Send)) -> Result<()> {
+        visit(self)
+    }
+
+    fn is_fixed(&self) -> bool {
+        true
+    }
+}
+
 impl Examples<'_> {
     pub fn rows(&self) -> usize {
         self.weights.len()
+    }
+
+    /// The rows of positive weight.
+    pub(super) fn counted(&self) -> Result<Vec<usize>> {
+        let mut rows = collected(0..self.rows())?;
+        rows.retain(|&row| self.weights[row] > 0.0);
+        Ok(rows)
     }
 
     pub(super) fn check(&self, design: &Design) -> Result<()> {
         let (rows, outputs) = (self.source.rows(), design.outputs());
         require!(self.source.columns() == design.inputs(), "X does not match the first layer");
         require!(self.weights.len() == rows, "one weight a row is needed");
-        require!(
-            self.weights.iter().any(|&w| w > 0.0),
-            "at least one row must have a weight above zero"
-        );
+        require!(self.weights.iter().any(|&w| w > 0.0), "{WEIGHTLESS}");
         let fit = match self.targets {
             Targets::Classes(classes) => {
                 classes.len() == rows && classes.iter().all(|&c| (c as usize) < outputs.max(2))
@@ -87,7 +115,7 @@ impl<T: Real> Workspace<T> {
     /// After a forward pass of `rows`: writes their weighted losses, summed over the outputs, and
     /// the last layer's deltas.
     #[inline(always)]
-    pub(super) fn judge<S: Simd>(
+    pub(super) fn loss_and_deltas<S: Simd>(
         &mut self,
         simd: S,
         layout: &Layout,
@@ -120,7 +148,7 @@ impl<T: Real> Workspace<T> {
             return;
         }
         let (activation, outputs) = (design.head.activation(), design.outputs());
-        let slope = activation.slope::<T>(1.0);
+        let derivative = activation.derivative::<T>(1.0);
         for (at, &row) in rows.iter().enumerate() {
             let (sums, deltas) = (&sums.row(at)[..padded], &mut deltas.row_mut(at)[..padded]);
             deltas.iter_mut().zip(sums).for_each(|(delta, &sum)| *delta = sum);
@@ -133,7 +161,7 @@ impl<T: Real> Workspace<T> {
                 loss += match design.head {
                     Head::Squared(_) => {
                         let loss = 0.5 * error * error;
-                        error *= slope.at(value).wide();
+                        error *= derivative.at(value).wide();
                         loss
                     }
                     Head::Poisson if target > 0.0 => target * (target.ln() - sum) + error,

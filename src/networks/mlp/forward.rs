@@ -1,23 +1,28 @@
 //! The forward pass of a block of rows, which stays in cache through every layer.
+//!
+//! A layer computes `f(inputs · weights + bias)`. For each panel of neurons and each tile of rows,
+//! the sums start at the bias, take a multiply-add for each input, and stay in registers until a
+//! ReLU has been applied. An input that is zero in all of a tile's rows is left out.
 
 use super::activation::Activation;
 use super::network::{Layout, Packed};
-use crate::error::Result;
+use crate::error::{Result, filled};
 use crate::input::sparse::Source;
 use crate::kernels::simd::*;
 use crate::kernels::tile::{self, ROWS, Scalars, Steps, Tile, Vectors};
 use crate::matrix::{Aligned, Data};
 
-/// Row-major values of one layer for a block of rows.
-pub(super) struct Sheet<T> {
+/// One layer's activations, or its deltas, for a block of rows: row-major, `stride` apart.
+pub(super) struct Activations<T> {
     pub values: Aligned<T>,
     pub stride: usize,
     /// For each tile of rows, the columns that the next layer must read.
     steps: Vec<Steps>,
 }
 
-impl<T: Real> Sheet<T> {
-    fn new(rows: usize, columns: usize, lanes: usize) -> Result<Self> {
+impl<T: Real> Activations<T> {
+    /// `is_scanned` says whether the next layer searches them for zeros.
+    fn new(rows: usize, columns: usize, lanes: usize, is_scanned: bool) -> Result<Self> {
         let mut stride = columns.next_multiple_of(lanes);
         // Rows a large power of two apart would all compete for the same few cache sets.
         if (stride * size_of::<T>()).is_multiple_of(512) {
@@ -26,7 +31,9 @@ impl<T: Real> Sheet<T> {
         // Tiles run past the last row and the last column, and their results there are unused.
         let rows = if rows == 1 { 1 } else { rows.next_multiple_of(ROWS) };
         let len = rows.saturating_mul(stride).saturating_add(MAX_LANES);
-        let steps = (0..rows.div_ceil(ROWS)).map(|_| Steps::default()).collect();
+        let steps = (0..rows.div_ceil(ROWS))
+            .map(|_| if is_scanned { Steps::with_room(columns) } else { Ok(Steps::default()) })
+            .collect::<Result<_>>()?;
         Ok(Self { values: Aligned::filled(&[len], T::ZERO)?, stride, steps })
     }
 
@@ -74,9 +81,9 @@ impl<T: Real> Sheet<T> {
 pub(super) struct Workspace<T> {
     pub rows: usize,
     /// The inputs, then each layer's outputs. The last holds sums before the head's function.
-    pub activations: Vec<Sheet<T>>,
+    pub activations: Vec<Activations<T>>,
     /// For each layer, the loss's derivative in its sums. Empty unless training.
-    pub deltas: Vec<Sheet<T>>,
+    pub deltas: Vec<Activations<T>>,
     wide_row: Vec<f64>,
 }
 
@@ -85,23 +92,27 @@ impl<T: Real> Workspace<T> {
         let (lanes, sizes) = (layout.level.lanes::<T>(), &layout.design.sizes);
         // In training, each layer's inputs are followed by a 1, whose weight is the bias.
         let ones = |index: usize| usize::from(training && index + 1 < sizes.len());
-        let activations = (0..sizes.len()).map(|n| Sheet::new(rows, sizes[n] + ones(n), lanes));
-        let deltas =
-            sizes[1..].iter().filter(|_| training).map(|&size| Sheet::new(rows, size, lanes));
+        let is_scanned = |index| layout.layers.get(index).is_some_and(Packed::is_worth_scanning);
+        let activations = (0..sizes.len())
+            .map(|n| Activations::new(rows, sizes[n] + ones(n), lanes, is_scanned(n)));
+        let deltas = sizes[1..]
+            .iter()
+            .filter(|_| training)
+            .map(|&size| Activations::new(rows, size, lanes, false));
         Ok(Self {
             rows: 0,
             activations: activations.collect::<Result<_>>()?,
             deltas: deltas.collect::<Result<_>>()?,
-            wide_row: vec![0.0; sizes[0]],
+            wide_row: filled(&[sizes[0]], 0.0)?,
         })
     }
 
     #[inline(always)]
-    pub fn outputs(&mut self) -> &mut Sheet<T> {
+    pub fn outputs(&mut self) -> &mut Activations<T> {
         self.activations.last_mut().expect("a network has layers")
     }
 
-    /// Scales rows of `source` into the input sheet.
+    /// Scales rows of `source` into the first activations.
     #[inline(always)]
     pub fn load(
         &mut self,
@@ -111,20 +122,20 @@ impl<T: Real> Workspace<T> {
     ) {
         self.rows = rows.len();
         let (inputs, stride) = (layout.design.inputs(), self.activations[0].stride);
-        let places =
+        let input_rows =
             self.activations[0].values.chunks_exact_mut(stride).map(|row| &mut row[..inputs]);
         let wide = &mut self.wide_row[..inputs];
         match (source, &layout.design.input_scaling) {
             (Source::Dense(Data::Single(matrix)), None) => {
-                for (place, row) in places.zip(rows) {
-                    place
+                for (input, row) in input_rows.zip(rows) {
+                    input
                         .iter_mut()
                         .zip(matrix.row(row))
                         .for_each(|(to, &x)| *to = T::of(x.into()));
                 }
             }
             (_, scaling) => {
-                for (place, row) in places.zip(rows) {
+                for (input, row) in input_rows.zip(rows) {
                     source.read(row, wide);
                     if let Some((offset, gain)) = scaling {
                         wide.iter_mut()
@@ -132,7 +143,7 @@ impl<T: Real> Workspace<T> {
                             .zip(gain)
                             .for_each(|((x, offset), gain)| *x = (*x - offset) * gain);
                     }
-                    place.iter_mut().zip(&*wide).for_each(|(to, &x)| *to = T::of(x));
+                    input.iter_mut().zip(&*wide).for_each(|(to, &x)| *to = T::of(x));
                 }
             }
         }
@@ -190,8 +201,8 @@ fn block_sums<T: Real, S: Simd>(
     simd: S,
     layer: &Packed,
     weights: &[T],
-    inputs: &mut Sheet<T>,
-    outputs: &mut Sheet<T>,
+    inputs: &mut Activations<T>,
+    outputs: &mut Activations<T>,
     rows: usize,
     floor: T,
 ) {
@@ -207,19 +218,19 @@ fn sums<T: Real, S: Simd, const R: usize>(
     simd: S,
     layer: &Packed,
     weights: &[T],
-    inputs: &mut Sheet<T>,
-    outputs: &mut Sheet<T>,
+    inputs: &mut Activations<T>,
+    outputs: &mut Activations<T>,
     rows: usize,
     floor: T,
 ) {
     inputs.find_steps::<S, R>(simd, rows, layer);
     for first in (0..layer.padded).step_by(2 * lanes::<T, S>()) {
-        let (place, width) = layer.panel_at(first);
+        let (range, width) = layer.panel_at(first);
         let out = Out { values: &mut outputs.values[first..], stride: outputs.stride };
         if width == lanes::<T, S>() {
-            panel_sums::<T, S, R, 1>(simd, &weights[place], inputs, out, rows, floor);
+            panel_sums::<T, S, R, 1>(simd, &weights[range], inputs, out, rows, floor);
         } else {
-            panel_sums::<T, S, R, 2>(simd, &weights[place], inputs, out, rows, floor);
+            panel_sums::<T, S, R, 2>(simd, &weights[range], inputs, out, rows, floor);
         }
     }
 }
@@ -237,11 +248,13 @@ impl<T: Real> Out<'_, T> {
         row: usize,
         tile: Tile<T, S, R, C>,
     ) {
-        let (lanes, start) = (lanes::<T, S>(), row * self.stride);
-        assert!(start + (R - 1) * self.stride + C * lanes <= self.values.len());
+        let lanes = lanes::<T, S>();
+        // Saturating, so that a sum which wraps cannot pass.
+        let last_row = row.saturating_add(R - 1).saturating_mul(self.stride);
+        assert!(last_row.saturating_add(C * lanes) <= self.values.len());
         for r in 0..R {
             for c in 0..C {
-                let at = start + r * self.stride + c * lanes;
+                let at = (row + r) * self.stride + c * lanes;
                 // SAFETY: the assertion covers the largest `r` and `c`.
                 store::<T, S>(
                     tile[r][c],
@@ -257,7 +270,7 @@ impl<T: Real> Out<'_, T> {
 fn panel_sums<T: Real, S: Simd, const R: usize, const C: usize>(
     simd: S,
     panel: &[T],
-    inputs: &Sheet<T>,
+    inputs: &Activations<T>,
     mut out: Out<T>,
     rows: usize,
     floor: T,

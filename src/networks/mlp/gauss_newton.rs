@@ -1,4 +1,11 @@
-//! The normal equations of Levenberg-Marquardt, built a block of the Jacobian at a time.
+//! The normal equations of Levenberg-Marquardt (Marquardt 1963; Hagan and Menhaj 1994).
+//!
+//! That method steps by solving `(JᵀJ + μI)·step = −Jᵀe`, where `e` holds a residual for each row
+//! and output, and `J` their derivatives in the weights. A row of `J` is what backpropagation
+//! gives when it starts from one output's derivative, not from the loss's. `J` is never whole:
+//!
+//! 1. for a block of rows and one output, backpropagate and write their rows of `[J e]`;
+//! 2. add that block's product with itself to the lower triangle of `[J e]ᵀ [J e]`.
 
 use super::activation::Head;
 use super::backward::{Dropout, Transposed};
@@ -9,10 +16,12 @@ use crate::error::{Result, filled, require};
 use crate::kernels::simd::*;
 use crate::kernels::tile::{self, ROWS, Scalars, VECTORS, Vectors};
 use crate::matrix::Aligned;
-use crate::runtime::{Runtime, ranges};
+use crate::runtime::Runtime;
 
 /// Rows of the Jacobian that are held at once.
-const BLOCK: usize = 40 * ROWS;
+const BLOCK: usize = 8 * TASK;
+/// Rows of it that one thread writes at a time.
+const TASK: usize = 5 * ROWS;
 
 impl Network<f64> {
     /// `[J e]ᵀ [J e]`, where `e` is the weighted residuals and `J` their Jacobian in the flat
@@ -31,15 +40,15 @@ impl Network<f64> {
         let mut gram = Aligned::filled(&[size.next_multiple_of(ROWS), stride], 0.0)?;
         let mut jacobian = Aligned::filled(&[BLOCK, stride], 0.0)?;
         let transposed = Transposed::of(layout, &self.weights)?;
-        for (rows, output) in ranges(examples.rows(), BLOCK)
-            .flat_map(|r| (0..design.outputs()).map(move |k| (r.clone(), k)))
+        let counted = examples.counted()?;
+        let blocks = counted.chunks(BLOCK);
+        for (rows, output) in blocks.flat_map(|rows| (0..design.outputs()).map(move |k| (rows, k)))
         {
-            let rows: Vec<usize> = rows.collect();
             runtime.check()?;
             runtime.for_each(
                 rows.len() * size * 16,
-                rows.chunks(5 * ROWS).zip(jacobian.chunks_mut(5 * ROWS * stride)),
-                || Workspace::new(layout, 5 * ROWS, true),
+                rows.chunks(TASK).zip(jacobian.chunks_mut(TASK * stride)),
+                || Workspace::new(layout, TASK, true),
                 |space, (rows, out)| {
                     dispatch!(layout.level, simd => {
                         self.differentiate(simd, space, &transposed, examples, rows, output, Out { values: out, stride });
@@ -84,16 +93,16 @@ impl Network<f64> {
         let (activation, last, count) =
             (design.head.activation(), layout.layers.len() - 1, design.weight_count());
         space.load(layout, &examples.source, rows.iter().copied());
-        space.rehearse(simd, layout, &self.weights, rows, Dropout::NONE);
+        space.forward_with_dropout(simd, layout, &self.weights, rows, Dropout::NONE);
         activation.apply(simd, space.outputs().first(rows.len()));
         space.deltas[last].first(rows.len()).fill(0.0);
         for (at, &row) in rows.iter().enumerate() {
             let (value, root) = (space.outputs().row(at)[output], examples.weights[row].sqrt());
-            space.deltas[last].row_mut(at)[output] = root * activation.slope(1.0).at(value);
+            space.deltas[last].row_mut(at)[output] = root * activation.derivative(1.0).at(value);
             out.values[at * out.stride + count] =
                 root * (value - examples.target(design, row, output));
         }
-        space.backward(simd, &transposed.layers, &transposed.values, design.hidden.slope(1.0));
+        space.backward(simd, transposed, design.hidden.derivative(1.0));
         for (at, mut out) in out.values.chunks_exact_mut(out.stride).enumerate().take(rows.len()) {
             for (index, layer) in layout.layers.iter().enumerate() {
                 let (own, rest) = out.split_at_mut(layer.rows * layer.columns);

@@ -3,27 +3,26 @@
 //! Outside this module, weights are one flat vector: layer after layer, each a row-major
 //! `(inputs + 1) × outputs` matrix whose last row is the bias.
 
-mod across;
 mod activation;
 mod backward;
 mod batch;
+mod batch_major;
+mod epoch;
 mod examples;
 mod forward;
 mod gauss_newton;
 mod network;
 mod objective;
 mod online;
-mod optimizer;
 mod score;
 mod train;
+mod update;
 
 pub use activation::{Activation, Head};
-pub use examples::{Examples, Targets};
+pub use examples::{Examples, Supplier, Targets};
 pub use network::{Design, Network};
-pub use objective::Evaluation;
-pub use optimizer::Rule;
 pub use score::Output;
-pub use train::{Ending, Epoch, Progress, Schedule, Settings, Trainer};
+pub use train::{Resumed, Settings, Stochastic, Trainer};
 
 #[cfg(test)]
 mod tests;

@@ -1,10 +1,10 @@
 //! A network's design, and its weights packed for the tile kernel.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use super::across::Across;
 use super::activation::{Activation, Head};
+use super::batch_major::BatchMajor;
 use crate::error::{Error, Result, filled, require};
 use crate::kernels::simd::*;
 use crate::kernels::tile::VECTORS;
@@ -83,7 +83,7 @@ impl Packed {
         self.start + self.rows * self.padded
     }
 
-    /// The place and the width of the panel whose first column is `first`.
+    /// The range and the width of the panel whose first column is `first`.
     #[inline(always)]
     pub fn panel_at(&self, first: usize) -> (Range<usize>, usize) {
         let (start, width) = (self.start + first * self.rows, self.panel.min(self.padded - first));
@@ -94,13 +94,13 @@ impl Packed {
     pub fn index(&self, row: usize, column: usize) -> usize {
         // A panel's width is a power of two.
         let within = column & (self.panel - 1);
-        let (place, width) = self.panel_at(column - within);
-        place.start + row * width + within
+        let (range, width) = self.panel_at(column - within);
+        range.start + row * width + within
     }
 }
 
 /// Where everything is, for one instruction set.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub(super) struct Layout {
     pub design: Design,
     pub level: Level,
@@ -109,6 +109,15 @@ pub(super) struct Layout {
 }
 
 impl Layout {
+    pub fn new<T: Real>(level: Level, design: Design) -> Self {
+        let mut layers: Vec<Packed> = Vec::new();
+        for pair in design.sizes.windows(2) {
+            let start = layers.last().map_or(0, Packed::end);
+            layers.push(Packed::new(start, pair[0] + 1, pair[1], level.lanes::<T>()));
+        }
+        Self { design, level, layers }
+    }
+
     pub fn len(&self) -> usize {
         self.layers[self.layers.len() - 1].end()
     }
@@ -118,7 +127,7 @@ impl Layout {
         self.len() + 256
     }
 
-    /// Each run of values that is contiguous in both forms: its packed place and its flat start.
+    /// Each run of values that is contiguous in both forms: its packed range and its flat start.
     fn runs(&self, mut visit: impl FnMut(Range<usize>, usize)) {
         let mut flat = 0;
         for layer in &self.layers {
@@ -137,43 +146,47 @@ impl Layout {
         let expected = self.design.weight_count();
         require!(flat.len() == expected, "the layers need {expected} weights, not {}", flat.len());
         let mut packed = Aligned::filled(&[self.len()], T::ZERO)?;
-        self.runs(|place, start| {
-            packed[place.clone()].copy_from_slice(&flat[start..][..place.len()])
+        self.runs(|range, start| {
+            packed[range.clone()].copy_from_slice(&flat[start..][..range.len()])
         });
         Ok(packed)
     }
 
     pub fn unpack<T: Real>(&self, packed: &[T]) -> Result<Vec<T>> {
         let mut flat = filled(&[self.design.weight_count()], T::ZERO)?;
-        self.runs(|place, start| flat[start..][..place.len()].copy_from_slice(&packed[place]));
+        self.unpack_into(packed, &mut flat);
         Ok(flat)
     }
 
+    pub fn unpack_into<T: Real>(&self, packed: &[T], flat: &mut [T]) {
+        self.runs(|range, start| flat[start..][..range.len()].copy_from_slice(&packed[range]));
+    }
+
     /// For each layer, the largest sum of one neuron's absolute weights.
-    fn gains<T: Real>(&self, weights: &[T]) -> Vec<f64> {
+    fn gains<T: Real>(&self, weights: &[T]) -> Result<Vec<f64>> {
         let gain = |layer: &Packed| {
-            let mut sums = vec![0.0; layer.padded];
+            let mut sums = filled(&[layer.padded], 0.0)?;
             for first in (0..layer.padded).step_by(layer.panel) {
-                let (place, width) = layer.panel_at(first);
-                for row in weights[place].chunks_exact(width) {
+                let (range, width) = layer.panel_at(first);
+                for row in weights[range].chunks_exact(width) {
                     sums[first..].iter_mut().zip(row).for_each(|(sum, w)| *sum += w.wide().abs());
                 }
             }
-            sums[..layer.columns].iter().copied().max_by(f64::total_cmp).unwrap_or(0.0)
+            Ok(sums[..layer.columns].iter().copied().max_by(f64::total_cmp).unwrap_or(0.0))
         };
         self.layers.iter().map(gain).collect()
     }
 }
 
 pub struct Network<T> {
-    pub(super) layout: Layout,
+    pub(super) layout: Arc<Layout>,
     pub(super) weights: Aligned<T>,
     /// For each layer, the largest input that cannot overflow its sums.
     pub(super) limits: Vec<f64>,
     /// The largest input that is sure to keep every layer within its limit.
     pub(super) safe_input: f64,
     /// The same weights for scoring with rows in the lanes, packed when first needed.
-    pub(super) across: OnceLock<Option<Across<T>>>,
+    pub(super) batch_major: OnceLock<Option<BatchMajor<T>>>,
 }
 
 impl<T: Real> Network<T> {
@@ -181,12 +194,10 @@ impl<T: Real> Network<T> {
     pub fn new(level: Level, design: Design, flat: &[T]) -> Result<Self> {
         design.check()?;
         require!(flat.len() == design.weight_count(), "the weights do not match the layers");
-        let mut layers: Vec<Packed> = Vec::new();
-        for pair in design.sizes.windows(2) {
-            let start = layers.last().map_or(0, Packed::end);
-            layers.push(Packed::new(start, pair[0] + 1, pair[1], level.lanes::<T>()));
-        }
-        let layout = Layout { design, level, layers };
+        Self::packed(Arc::new(Layout::new::<T>(level, design)), flat)
+    }
+
+    pub(super) fn packed(layout: Arc<Layout>, flat: &[T]) -> Result<Self> {
         let mut weights = layout.pack(flat)?;
         if layout.design.head == Head::Softmax {
             // Padding then never leads a row, and its share is zero.
@@ -195,7 +206,7 @@ impl<T: Real> Network<T> {
                 .for_each(|pad| weights[last.index(last.rows - 1, pad)] = T::NEG_INFINITY);
         }
         let (gains, ceiling) =
-            (layout.gains(&weights), (T::MAX.wide() / 16.0).min(crate::matrix::LARGEST));
+            (layout.gains(&weights)?, (T::MAX.wide() / 16.0).min(crate::matrix::LARGEST));
         // The bias is a weight on an input of 1, so every limit must admit 1.
         if !gains.iter().all(|&gain| gain <= ceiling) {
             return Err(Error::Diverged);
@@ -207,7 +218,7 @@ impl<T: Real> Network<T> {
             1.0.. => through_all,
             _ => -1.0,
         };
-        Ok(Self { layout, weights, limits, safe_input, across: OnceLock::new() })
+        Ok(Self { layout, weights, limits, safe_input, batch_major: OnceLock::new() })
     }
 
     pub fn design(&self) -> &Design {

@@ -2,23 +2,22 @@
 
 use super::activation::Head;
 use super::backward::Dropout;
-use super::batch::{Backprop, Use, useful_members};
+use super::batch::{Backprop, useful_members};
 use super::examples::{Examples, Targets, Weighing};
 use super::forward::Workspace;
 use super::network::{Layout, Network};
 use super::score::{BLOCK, first_largest};
-use crate::error::Result;
+use super::update::Use;
+use crate::error::{Result, filled};
 use crate::kernels::simd::*;
 use crate::matrix::Aligned;
 use crate::runtime::{Runtime, ranges};
+use crate::training::Evaluation;
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Evaluation {
-    /// The weighted mean loss as it is reported, without the L2 term.
-    pub loss: f64,
-    /// Accuracy, or R² averaged over the outputs.
-    pub score: f64,
-}
+/// A task is about this many multiply-adds, so that cancellation is seen within milliseconds.
+const TASK_WORK: usize = 1 << 24;
+/// Or this many blocks at most, so that a few thousand rows are still shared between threads.
+const TASK_BLOCKS: usize = 16;
 
 impl<T: Real> Network<T> {
     pub fn evaluate(&self, runtime: &Runtime, examples: &Examples) -> Result<Evaluation> {
@@ -29,7 +28,7 @@ impl<T: Real> Network<T> {
     /// The weighted mean loss, summed over the outputs and without the L2 term, and its gradient.
     pub fn gradient(&self, runtime: &Runtime, examples: &Examples) -> Result<(f64, Vec<T>)> {
         examples.check(self.design())?;
-        let (layout, rows) = (&self.layout, (0..examples.rows()).collect::<Vec<_>>());
+        let (layout, rows) = (&*self.layout, examples.counted()?);
         let weighing =
             Weighing { scale: 1.0 / examples.weights.iter().sum::<f64>(), cap: f64::INFINITY };
         let mut weights = Aligned::copy_of(&self.weights)?;
@@ -38,7 +37,7 @@ impl<T: Real> Network<T> {
             let manner = (weighing, Dropout::NONE);
             let (loss, _) =
                 backprop.run(runtime, leader, &mut weights, examples, &rows, manner, Use::Keep)?;
-            Ok((loss, layout.unpack(&backprop.gradient)?))
+            Ok((loss, layout.unpack(backprop.gradient())?))
         })
     }
 }
@@ -52,20 +51,24 @@ pub(super) fn evaluate<T: Real>(
     let (design, outputs) = (&layout.design, layout.design.outputs());
     let weighing = Weighing::clipped::<T>(1.0 / examples.weights.iter().sum::<f64>());
     let classifies = matches!(examples.targets, Targets::Classes(_)) || design.head == Head::Binary;
-    let tasks = ranges(examples.rows(), BLOCK * ((1 << 24) / (BLOCK * layout.work())).clamp(1, 16));
+    let tasks = ranges(
+        examples.rows(),
+        BLOCK * (TASK_WORK / (BLOCK * layout.work())).clamp(1, TASK_BLOCKS),
+    );
     // For each task: the loss, the weight answered wrongly, then each output's squared error.
-    let mut tallies = vec![0.0; tasks.len() * (2 + outputs)];
+    let mut tallies = filled(&[tasks.len(), 2 + outputs], 0.0)?;
     runtime.for_each(
         examples.rows().saturating_mul(layout.work()),
         tasks.zip(tallies.chunks_mut(2 + outputs)),
         || Workspace::new(layout, examples.rows().min(BLOCK), true),
         |space, (rows, tally)| {
-            for rows in rows.collect::<Vec<_>>().chunks(BLOCK) {
+            let counted: Vec<usize> = rows.filter(|&row| examples.weights[row] > 0.0).collect();
+            for rows in counted.chunks(BLOCK) {
                 let mut losses = [0.0; BLOCK];
                 dispatch!(layout.level, simd => {
                     space.load(layout, &examples.source, rows.iter().copied());
                     space.forward(simd, layout, weights);
-                    space.judge(simd, layout, examples, rows, weighing, &mut losses);
+                    space.loss_and_deltas(simd, layout, examples, rows, weighing, &mut losses);
                     if !classifies {
                         design.head.activation().apply(simd, space.outputs().first(rows.len()));
                     }
@@ -103,6 +106,7 @@ pub(super) fn evaluate<T: Real>(
                 .weights
                 .iter()
                 .enumerate()
+                .filter(|(_, w)| **w > 0.0)
                 .map(|(row, w)| w * of(examples.target(design, row, k)));
             terms.sum::<f64>() * weighing.scale
         };

@@ -1,13 +1,13 @@
-//! Textbook backpropagation, one row at a time: each weight is read once to carry the deltas
-//! back and updated on the spot, with no threads, tiles or transposed copy to keep up.
+//! Backpropagation one row at a time (`backward.rs` has the rule). Each weight is read once, to
+//! carry the deltas back, and updated on the spot: no threads, tiles or transposed copy to keep up.
 
 use super::backward::Dropout;
 use super::examples::{Examples, Weighing};
 use super::forward::Workspace;
 use super::network::Layout;
-use super::optimizer::Step;
 use crate::kernels::simd::*;
 use crate::matrix::Aligned;
+use crate::training::Step;
 
 impl<T: Real> Workspace<T> {
     /// Learns from one row. Returns its weighted loss and the old weights' sum of squares.
@@ -26,12 +26,12 @@ impl<T: Real> Workspace<T> {
     ) -> (f64, f64) {
         let (lanes, zero, mut loss) = (lanes::<T, S>(), splat(simd, T::ZERO), [0.0]);
         self.load(layout, &examples.source, row..row + 1);
-        self.rehearse(simd, layout, weights, &[row], dropout);
-        self.judge(simd, layout, examples, &[row], weighing, &mut loss);
+        self.forward_with_dropout(simd, layout, weights, &[row], dropout);
+        self.loss_and_deltas(simd, layout, examples, &[row], weighing, &mut loss);
 
         let mut moments = moments.iter_mut().map(|moment| &mut moment[..]);
         let mut moments = [moments.next().unwrap_or_default(), moments.next().unwrap_or_default()];
-        let (slope, mut squares) = (layout.design.hidden.slope::<T>(dropout.keep), zero);
+        let (derivative, mut squares) = (layout.design.hidden.derivative::<T>(dropout.keep), zero);
         for (index, layer) in layout.layers.iter().enumerate().rev() {
             let (earlier, later) = self.deltas.split_at_mut(index);
             let (deltas, mut earlier) = (&later[0].values[..layer.padded], earlier.last_mut());
@@ -41,20 +41,15 @@ impl<T: Real> Workspace<T> {
                 for (vector, deltas) in deltas.chunks_exact(lanes).enumerate() {
                     let at = layer.index(k, vector * lanes);
                     let (weight, delta) = (load(simd, weights, at), load(simd, deltas, 0));
-                    let mut gradient = delta * input;
                     if !is_bias {
                         carried = weight.mul_add(delta, carried);
                         squares = weight.mul_add(weight, squares);
-                        gradient = weight.mul_add(step.decay, gradient);
                     }
-                    store::<T, S>(
-                        step.apply(simd, weight, gradient, &mut moments, at),
-                        weights,
-                        at,
-                    );
+                    let moved = step.apply(simd, weight, delta * input, !is_bias, &mut moments, at);
+                    store::<T, S>(moved, weights, at);
                 }
                 if !is_bias && let Some(earlier) = &mut earlier {
-                    earlier.values[k] = carried.reduce_sum() * slope.at(input);
+                    earlier.values[k] = carried.reduce_sum() * derivative.at(input);
                 }
             }
         }

@@ -1,10 +1,10 @@
 //! Scoring rows, a block at a time.
 
-use super::across::{self, Across, Lanes};
 use super::activation::{Head, exponentiate, subtract_largest, total};
+use super::batch_major::{self, BatchMajor, PanelActivations};
 use super::forward::Workspace;
 use super::network::{Layout, Network};
-use crate::error::{Error, Result, require};
+use crate::error::{Error, Result, filled, require};
 use crate::input::sparse::Source;
 use crate::kernels::simd::*;
 use crate::kernels::tile::{self, ROWS, VECTORS};
@@ -14,6 +14,14 @@ use crate::runtime::{Runtime, ranges};
 /// Rows that pass through the layers together: enough to reuse each panel of weights eight
 /// times, few enough that a hundred-neuron layer's outputs (20 KB) stay in L1.
 pub(super) const BLOCK: usize = 8 * ROWS;
+
+/// Rows are cut into about this many tasks: enough to even out the threads' loads, and long enough
+/// that each thread faults in whole pages of the output for itself.
+const TASKS: usize = 64;
+/// The most multiply-adds in a task, a few milliseconds' worth, since Ctrl-C is seen between tasks.
+const TASK_WORK: usize = 1 << 27;
+/// The most results whose memory is fetched ahead. More would push the weights out of L1.
+const PREFETCHED: usize = 1024;
 
 /// Shares under 2 to the minus this share of the exponent's range are zero, not denormal.
 const FAINTEST: f64 = 0.9;
@@ -91,15 +99,15 @@ impl<T: Real> Network<T> {
             }
         };
         self.in_blocks(runtime, source, out, width, Some(&by_lanes), &|space, out| {
-            let (rows, sheet) = (space.rows, space.outputs());
-            dispatch!(self.layout.level, simd => design.head.activation().apply(simd, sheet.first(rows)));
+            let (rows, values) = (space.rows, space.outputs());
+            dispatch!(self.layout.level, simd => design.head.activation().apply(simd, values.first(rows)));
             for (row, out) in out.chunks_exact_mut(width).enumerate() {
-                (0..width).for_each(|k| out[k] = restore(k, sheet.row(row)[k]));
+                (0..width).for_each(|k| out[k] = restore(k, values.row(row)[k]));
             }
         })
     }
 
-    /// With `width` 1, each row's class. With a place for every output, which of them are on.
+    /// With `width` 1, each row's class. With a column for every output, which of them are on.
     pub fn decide(
         &self,
         runtime: &Runtime,
@@ -112,7 +120,7 @@ impl<T: Real> Network<T> {
         let by_lanes = |sums: &mut [T], out: &mut [i64]| match outputs {
             1 => out.iter_mut().zip(sums).for_each(|(out, sum)| *out = (*sum > T::ZERO).into()),
             _ => {
-                dispatch!(self.layout.level, simd => across::winners(simd, &sums[..outputs * out.len()], out))
+                dispatch!(self.layout.level, simd => batch_major::winners(simd, &sums[..outputs * out.len()], out))
             }
         };
         self.in_blocks(
@@ -149,34 +157,33 @@ impl<T: Real> Network<T> {
         self.require_inputs(source)?;
         require!(out.len() == rows * width, "the output does not match the rows");
         let (panel, is_long) = (VECTORS * layout.level.lanes::<T>(), rows >= BLOCK);
-        let across = by_lanes.filter(|_| is_long).and_then(|by_lanes| {
+        let batch_major = by_lanes.filter(|_| is_long).and_then(|by_lanes| {
             Some((
-                self.across.get_or_init(|| Across::of(layout, &self.weights)).as_ref()?,
+                self.batch_major.get_or_init(|| BatchMajor::of(layout, &self.weights)).as_ref()?,
                 by_lanes,
             ))
         });
-        let step = if across.is_some() { panel } else { BLOCK };
-        // Long tasks let each thread fault in whole pages of the output for itself.
-        let task =
-            step * (rows / step / 64).min((1 << 27) / (step * layout.work())).max(BLOCK / step);
+        let step = if batch_major.is_some() { panel } else { BLOCK };
+        let steps_in_task = (rows / step / TASKS).min(TASK_WORK / (step * layout.work()));
+        let task = step * steps_in_task.max(BLOCK / step);
         runtime.for_each(
             rows.saturating_mul(layout.work()),
             ranges(rows, task).zip(out.chunks(task * width)),
             || {
                 Ok((
                     Workspace::new(layout, rows.min(step), false)?,
-                    across.map(|_| Lanes::new(layout.level)).transpose()?,
+                    batch_major.map(|_| PanelActivations::new(layout.level)).transpose()?,
                 ))
             },
             |(space, lanes), (rows, out)| {
                 for (first, out) in rows.clone().step_by(step).zip(out.chunks(step * width)) {
                     let block = first..rows.end.min(first + step);
-                    // The results' place arrives from memory while they are computed.
-                    prefetch(out.as_ptr(), out.len().min(1024));
-                    if let (Some((across, by_lanes)), Some(lanes)) = (across, &mut *lanes)
+                    // The output arrives in cache while the results are computed.
+                    prefetch(out.as_ptr(), out.len().min(PREFETCHED));
+                    if let (Some((batch_major, by_lanes)), Some(lanes)) = (batch_major, &mut *lanes)
                         && block.len() == panel
                         && let Some(sums) =
-                            self.run_panel(across, space, lanes, source, block.clone())
+                            self.run_panel(batch_major, space, lanes, source, block.clone())
                     {
                         by_lanes(sums, out.zeroed());
                         continue;
@@ -192,9 +199,9 @@ impl<T: Real> Network<T> {
 
     fn run_panel<'a>(
         &self,
-        across: &Across<T>,
+        batch_major: &BatchMajor<T>,
         space: &mut Workspace<T>,
-        lanes: &'a mut Lanes<T>,
+        lanes: &'a mut PanelActivations<T>,
         source: &Source,
         rows: std::ops::Range<usize>,
     ) -> Option<&'a mut [T]> {
@@ -208,7 +215,7 @@ impl<T: Real> Network<T> {
                 space.load(layout, source, rows);
                 (&space.activations[0].values[..], space.activations[0].stride)
             };
-            across.sums(simd, layout, cells, T::of(self.safe_input), lanes)
+            batch_major.sums(simd, layout, cells, T::of(self.safe_input), lanes)
         })
     }
 
@@ -240,10 +247,15 @@ impl<T: Real> Network<T> {
 
 /// Blames the cell in `column` or, where a later layer would overflow, the row's largest.
 fn refusal(source: &Source, row: usize, column: Option<usize>) -> Error {
-    let mut values = vec![0.0; source.columns()];
+    let mut values = match filled(&[source.columns()], 0.0) {
+        Ok(values) => values,
+        Err(error) => return error,
+    };
     source.read(row, &mut values);
-    let column = column
-        .unwrap_or_else(|| first_largest(&values.iter().map(|x| x.abs()).collect::<Vec<_>>()));
+    let column = column.unwrap_or_else(|| {
+        let is_larger = |best: usize, at: usize| values[at].abs() > values[best].abs();
+        (0..values.len()).fold(0, |best, at| if is_larger(best, at) { at } else { best })
+    });
     Error::BadValue { row, column, value: values[column] }
 }
 
@@ -272,12 +284,12 @@ fn write<T: Real, S: Simd>(
 ) {
     let (rows, head, last) =
         (space.rows, layout.design.head, layout.layers[layout.layers.len() - 1]);
-    let sheet = match output {
+    let activations = match output {
         Output::Hidden(layer) => &mut space.activations[layer + 1],
         _ => space.outputs(),
     };
-    let stride = sheet.stride;
-    let values = sheet.first(rows);
+    let stride = activations.stride;
+    let values = activations.first(rows);
     match (output, head) {
         (Output::Sums | Output::Hidden(_), _) => {}
         (Output::LogProbabilities, Head::Softmax) => {
@@ -342,7 +354,7 @@ fn write_lanes<T: Real, S: Simd>(
     match (output, head) {
         (Output::Sums, _) => {}
         (_, Head::Softmax) => {
-            across::softmax(simd, &mut sums[..out.len()], FAINTEST * T::EXPONENT_RANGE)
+            batch_major::softmax(simd, &mut sums[..out.len()], FAINTEST * T::EXPONENT_RANGE)
         }
         _ => head.activation().apply(simd, &mut sums[..out.len()]),
     }

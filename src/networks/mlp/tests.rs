@@ -1,8 +1,10 @@
 use super::*;
+use crate::error::Result;
 use crate::kernels::simd::Real;
 use crate::matrix::Matrix;
 use crate::runtime::Runtime;
 use crate::testing::{double, noise, runtimes};
+use crate::training::{Optimizer, Schedule, Stopping, Tolerance};
 
 const HIDDEN: [Activation; 4] =
     [Activation::Identity, Activation::Relu, Activation::Logistic(1.7), Activation::Tanh(0.6)];
@@ -131,32 +133,68 @@ impl Problem {
         batch: usize,
         dropout: f64,
     ) -> (Vec<f64>, f64) {
-        let settings = Settings {
-            rule: Rule::Sgd { momentum: 0.0, nesterov: false },
-            rate: 1.0,
-            schedule: Schedule::Constant,
-            alpha: 0.0,
-            batch,
-            epochs: 1,
-            shuffle: false,
-            dropout,
-            seed: 7,
-            tolerance: 0.0,
-            patience: 9,
-            early_stopping: false,
-            stop_when_perfect: false,
-        };
-        let progress = Progress {
-            updates: 0,
-            rows_seen: 0,
-            rate_factor: 1.0,
-            best_loss: f64::INFINITY,
-            stale_epochs: 0,
-        };
-        let mut trainer =
-            Trainer::new(&self.network(runtime, weights), settings, progress, &[]).unwrap();
+        let steps = Stochastic { batch, dropout, ..PLAIN };
+        let mut trainer = trainer(&self.network(runtime, weights), steps);
         trainer.run(runtime, &self.examples(), None).unwrap();
-        (trainer.weights().unwrap(), trainer.history()[0].loss / self.design.reported_share())
+        let loss = trainer.monitor().history()[0].loss;
+        (trainer.weights().unwrap(), loss / self.design.reported_share())
+    }
+}
+
+const PLAIN: Stochastic = Stochastic {
+    optimizer: Optimizer::Sgd { momentum: 0.0, nesterov: false },
+    alpha: 0.0,
+    batch: 1,
+    epochs: 1,
+    shuffle: false,
+    dropout: 0.0,
+    seed: 7,
+};
+
+fn trainer(network: &Network<f64>, steps: Stochastic) -> Trainer<f64> {
+    let tolerance = Tolerance::Absolute(0.0);
+    let settings = Settings {
+        stochastic: Some(steps),
+        rate: 1.0,
+        schedule: Schedule::InverseScaling(0.5),
+        stopping: Stopping { tolerance, patience: 9, early: false, at_zero_loss: false },
+        is_partial: false,
+    };
+    Trainer::new(network, settings, 0, None).unwrap()
+}
+
+/// A softmax problem's rows, in buffers that end at these rows.
+struct Buffers<'a>(&'a Problem, &'a [usize]);
+
+impl Supplier for Buffers<'_> {
+    fn each_buffer(&self, visit: &mut (dyn FnMut(&Examples) -> Result<()> + Send)) -> Result<()> {
+        let (Self(problem, ends), inputs) = (self, self.0.design.inputs());
+        [0].iter().chain(*ends).zip(*ends).try_for_each(|(&start, &end)| {
+            visit(&Examples {
+                source: double(&problem.data, inputs).slice(start..end).into(),
+                targets: Targets::Classes(&problem.classes[start..end]),
+                weights: &problem.weights[start..end],
+            })
+        })
+    }
+}
+
+#[test]
+fn buffers_of_whole_batches_train_as_the_rows_do_in_memory() {
+    for runtime in runtimes() {
+        let mut problem = Problem::new(design(&[3, 9, 4], HIDDEN[3], Head::Softmax), 43);
+        // One buffer is weightless, and the last is shorter than a batch.
+        problem.weights[10..20].fill(0.0);
+        let network = problem.network(&runtime, &noise(6, problem.design.weight_count()));
+        let optimizer = Optimizer::Adam { beta_1: 0.9, beta_2: 0.999, epsilon: 1e-8 };
+        let steps = Stochastic { optimizer, alpha: 0.1, batch: 5, epochs: 3, ..PLAIN };
+        let trained = |supplier: &dyn Supplier| {
+            let mut trainer = trainer(&network, steps);
+            trainer.run(&runtime, supplier, None).unwrap();
+            let progress = trainer.monitor().progress();
+            (trainer.weights().unwrap(), progress.rows_seen, progress.best_loss as f32)
+        };
+        assert_eq!(trained(&Buffers(&problem, &[10, 20, 40, 43])), trained(&problem.examples()));
     }
 }
 

@@ -1,34 +1,26 @@
-//! The epoch loop of the stochastic solvers: shuffling, schedules, validation and stopping.
+//! The one trainer, for rows in memory or in a stream, and for full-batch solvers.
+//!
+//! The stochastic solvers take an epoch as the buffers of examples that a [`Supplier`] gives. A
+//! full-batch solver takes its own steps and reports each. Either way, a [`Monitor`] decides.
 
-use super::backward::Dropout;
-use super::batch::{Backprop, Use, useful_members};
-use super::examples::{Examples, Weighing};
-use super::forward::Workspace;
+use std::sync::Arc;
+
+use super::epoch::Epochs;
+use super::examples::{Examples, Supplier, WEIGHTLESS};
 use super::network::{Layout, Network};
-use super::objective::{Evaluation, evaluate};
-use super::optimizer::Rule;
-use crate::error::{Error, Result, require};
-use crate::kernels::simd::*;
+use super::objective::evaluate;
+use crate::error::{Error, Result, collected, filled, require};
+use crate::kernels::simd::Real;
 use crate::matrix::Aligned;
-use crate::runtime::{Leader, Runtime};
+use crate::runtime::Runtime;
+use crate::training::{
+    Checkpoint, Epoch, Monitor, Optimizer, Progress, Schedule, Stopping, has_blown_up,
+};
 
-/// Multiply-adds between checks for cancellation: a millisecond or two.
-const CHECK_EVERY: usize = 1 << 21;
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Schedule {
-    Constant,
-    /// The rate is divided by `(rows seen + 1)` to this power.
-    InverseScaling(f64),
-    /// The rate is divided by 5 whenever progress stalls, until it is under 1e-6.
-    Adaptive,
-}
-
-#[derive(Debug, Clone)]
-pub struct Settings {
-    pub rule: Rule,
-    pub rate: f64,
-    pub schedule: Schedule,
+/// How the stochastic solvers take their steps.
+#[derive(Debug, Clone, Copy)]
+pub struct Stochastic {
+    pub optimizer: Optimizer,
     /// The L2 penalty.
     pub alpha: f64,
     pub batch: usize,
@@ -36,275 +28,157 @@ pub struct Settings {
     pub shuffle: bool,
     pub dropout: f64,
     pub seed: u64,
-    /// An epoch that does not beat the best loss by this much is stale.
-    pub tolerance: f64,
-    /// More stale epochs in a row than this stall the training.
-    pub patience: u64,
-    /// Watch the validation loss, and end on the weights that had the lowest.
-    pub early_stopping: bool,
-    /// End as soon as an epoch's loss is zero.
-    pub stop_when_perfect: bool,
 }
 
-/// What carries over from one call to the next.
 #[derive(Debug, Clone, Copy)]
-pub struct Progress {
+pub struct Settings {
+    /// `None` for a full-batch solver.
+    pub stochastic: Option<Stochastic>,
+    pub rate: f64,
+    pub schedule: Schedule,
+    pub stopping: Stopping,
+    /// Whether the caller will train on from the result, so that an overshoot may yet pass.
+    pub is_partial: bool,
+}
+
+/// Where an earlier run of the same optimizer ended.
+#[derive(Clone, Copy)]
+pub struct Resumed<'a, T> {
+    /// The running averages, flat and one after another.
+    pub moments: &'a [T],
     pub updates: u64,
-    pub rows_seen: u64,
-    /// What the schedule has multiplied the rate by.
-    pub rate_factor: f64,
-    pub best_loss: f64,
-    pub stale_epochs: u64,
+    pub progress: Progress,
 }
 
-#[derive(Debug, Clone, Copy)]
-pub struct Epoch {
-    pub loss: f64,
-    pub validation: Option<Evaluation>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Ending {
-    Converged,
-    OutOfEpochs,
-}
-
-struct Learnt<T> {
-    weights: Aligned<T>,
-    moments: Vec<Aligned<T>>,
-    updates: u64,
-}
-
-impl<T: Real> Learnt<T> {
-    fn copy(&self) -> Result<Self> {
-        let moments =
-            self.moments.iter().map(|moment| Aligned::copy_of(moment)).collect::<Result<_>>()?;
-        Ok(Self { weights: Aligned::copy_of(&self.weights)?, moments, updates: self.updates })
-    }
-
-    fn assign(&mut self, other: &Self) {
-        self.weights.copy_from_slice(&other.weights);
-        self.moments
-            .iter_mut()
-            .zip(&other.moments)
-            .for_each(|(own, other)| own.copy_from_slice(other));
-        self.updates = other.updates;
-    }
-}
-
-/// Its getters always describe a whole epoch, however [`Self::run`] ended.
+/// Its getters describe a whole epoch, however training ended.
 pub struct Trainer<T> {
-    layout: Layout,
+    layout: Arc<Layout>,
     settings: Settings,
-    progress: Progress,
-    /// The last whole epoch or, under early stopping, the best.
-    kept: Learnt<T>,
-    history: Vec<Epoch>,
-}
-
-enum Learner<'a, T> {
-    Online(Workspace<T>),
-    Batches(Backprop<'a, T>),
+    /// The flat weights that training began with.
+    start: Vec<T>,
+    monitor: Monitor<T>,
 }
 
 impl<T: Real> Trainer<T> {
-    /// `moments` is the rule's running averages, flat and one after another, or empty to start anew.
+    /// The optimizer starts afresh unless `resumed` has the averages that it keeps.
     pub fn new(
         network: &Network<T>,
         settings: Settings,
-        progress: Progress,
-        moments: &[T],
+        rows_seen: u64,
+        resumed: Option<Resumed<T>>,
     ) -> Result<Self> {
         let (layout, count) = (network.layout.clone(), network.design().weight_count());
-        require!(
-            settings.batch > 0 && (0.0..1.0).contains(&settings.dropout),
-            "impossible batch size or dropout"
-        );
-        require!(
-            [0, settings.rule.moments() * count].contains(&moments.len()),
-            "the optimizer's state does not match"
-        );
-        let moment = |n: usize| match moments.get(n * count..(n + 1) * count) {
-            Some(flat) => layout.pack(flat),
+        let averages = settings.stochastic.map_or(0, |steps| steps.optimizer.moments());
+        let resumed = resumed.filter(|resumed| resumed.moments.len() == averages * count);
+        let moment = |n: usize| match resumed {
+            Some(resumed) => layout.pack(&resumed.moments[n * count..][..count]),
             None => Aligned::filled(&[layout.len()], T::ZERO),
         };
-        let moments = (0..settings.rule.moments()).map(moment).collect::<Result<_>>()?;
-        let kept = Learnt {
+        let checkpoint = Checkpoint {
             weights: Aligned::copy_of(&network.weights)?,
-            moments,
-            updates: progress.updates,
+            moments: (0..averages).map(moment).collect::<Result<_>>()?,
+            updates: resumed.map_or(0, |resumed| resumed.updates),
         };
-        Ok(Self { layout, settings, progress, kept, history: Vec::new() })
+        let progress = resumed.map_or(Progress::afresh(rows_seen), |resumed| resumed.progress);
+        let Settings { rate, schedule, stopping, .. } = settings;
+        let monitor = Monitor::new(rate, schedule, stopping, progress, checkpoint);
+        Ok(Self { start: layout.unpack(&network.weights)?, layout, settings, monitor })
     }
 
+    pub fn monitor(&self) -> &Monitor<T> {
+        &self.monitor
+    }
+
+    /// The flat weights to end on.
     pub fn weights(&self) -> Result<Vec<T>> {
-        self.layout.unpack(&self.kept.weights)
+        self.layout.unpack(&self.monitor.kept().weights)
     }
 
+    /// Their running averages, flat and one after another.
     pub fn moments(&self) -> Result<Vec<T>> {
-        let flat = self.kept.moments.iter().map(|moment| self.layout.unpack(moment));
-        Ok(flat.collect::<Result<Vec<_>>>()?.concat())
+        let (moments, count) = (&self.monitor.kept().moments, self.start.len());
+        let mut flat = filled(&[moments.len(), count], T::ZERO)?;
+        for (moment, flat) in moments.iter().zip(flat.chunks_exact_mut(count)) {
+            self.layout.unpack_into(moment, flat);
+        }
+        Ok(flat)
     }
 
-    pub fn progress(&self) -> Progress {
-        Progress { updates: self.kept.updates, ..self.progress }
-    }
-
-    pub fn history(&self) -> &[Epoch] {
-        &self.history
-    }
-
+    /// Runs a stochastic solver. Returns whether it converged before its epochs ran out.
     pub fn run(
         &mut self,
         runtime: &Runtime,
-        examples: &Examples,
+        supplier: &dyn Supplier,
         validation: Option<&Examples>,
-    ) -> Result<Ending> {
-        let layout = &self.layout.clone();
-        examples.check(&layout.design)?;
+    ) -> Result<bool> {
+        let (layout, monitor) = (&*self.layout, &mut self.monitor);
+        let Some(steps) = self.settings.stochastic else {
+            return Err(Error::Invalid("a full-batch solver takes its own steps".into()));
+        };
         validation.map_or(Ok(()), |validation| validation.check(&layout.design))?;
-        require!(
-            validation.is_some() || !self.settings.early_stopping,
-            "early stopping needs validation rows"
-        );
-        let batch = self.settings.batch.min(examples.rows());
-        let mut order: Vec<usize> = (0..examples.rows()).collect();
-        let mut random = fastrand::Rng::with_seed(self.settings.seed ^ self.progress.rows_seen);
-        let mut live = self.kept.copy()?;
-        let mut learner = None;
-        let mut since_check = 0;
-        for _ in 0..self.settings.epochs {
-            if self.settings.shuffle {
-                random.shuffle(&mut order);
-            }
-            let dropout = Dropout { keep: 1.0 - self.settings.dropout, seed: random.u64(..) };
-            // A team is worth assembling only for an epoch much longer than its wake-up.
-            let is_long = order.len() * layout.work() > CHECK_EVERY;
-            let wanted =
-                if is_long && self.settings.batch > 1 { useful_members(layout, batch) } else { 1 };
-            let loss = runtime.team(wanted, |leader| {
-                let learner = match &mut learner {
-                    Some(learner) => learner,
-                    None if self.settings.batch == 1 => {
-                        learner.insert(Learner::Online(Workspace::new(layout, 1, true)?))
-                    }
-                    None => learner.insert(Learner::Batches(Backprop::new(
-                        layout,
-                        &live.weights,
-                        leader.members(),
-                        batch,
-                        false,
-                    )?)),
-                };
-                self.epoch(
-                    runtime,
-                    leader,
-                    learner,
-                    &mut live,
-                    examples,
-                    &order,
-                    dropout,
-                    &mut since_check,
-                )
-            })?;
+        let (start, rows_seen) = (monitor.kept().copy()?, monitor.progress().rows_seen);
+        let mut epochs = Epochs::new(layout, steps, start, rows_seen)?;
+        for _ in 0..steps.epochs {
+            let (loss, rows) = epochs.run_one(runtime, supplier, monitor.rate())?;
+            let reached = epochs.reached();
             let validation = validation
-                .map(|rows| evaluate(runtime, layout, &live.weights, rows))
+                .map(|rows| evaluate(runtime, layout, &reached.weights, rows))
                 .transpose()?;
-            let is_sound =
-                |values: &[T]| values.iter().fold(true, |all, &value| all & (value <= T::MAX));
-            if !(loss.is_finite()
-                && validation.is_none_or(|v| v.loss.is_finite())
-                && is_sound(&live.weights)
-                && live.moments.iter().all(|m| is_sound(m)))
-            {
-                return Err(Error::Diverged);
-            }
+            let has_converged =
+                monitor.record(Epoch { loss, objective: loss, rows, validation }, reached)?;
             runtime.advance(1);
-            if self.conclude(Epoch { loss, validation }, &live, examples.rows()) {
-                return Ok(Ending::Converged);
+            if has_converged {
+                return Ok(true);
             }
         }
-        Ok(Ending::OutOfEpochs)
+        Ok(false)
     }
 
-    /// One pass over `order`. Returns the mean loss, with the L2 term.
-    #[allow(clippy::too_many_arguments)]
-    fn epoch(
-        &self,
+    /// Records that a full-batch solver has reached these flat weights, where its `objective`
+    /// includes an L2 term of `penalty`. Returns whether it should stop.
+    pub fn report(
+        &mut self,
         runtime: &Runtime,
-        leader: &Leader,
-        learner: &mut Learner<T>,
-        live: &mut Learnt<T>,
-        examples: &Examples,
-        order: &[usize],
-        dropout: Dropout,
-        since_check: &mut usize,
-    ) -> Result<f64> {
-        let (layout, settings) = (&self.layout, &self.settings);
-        let (rate, share) =
-            (settings.rate * self.progress.rate_factor, layout.design.reported_share());
-        // Dividing a lone row by its own weight would cancel that weight.
-        let mean_weight = examples.weights.iter().sum::<f64>() / order.len() as f64;
-        let (clipped, mut total) = (Weighing::clipped::<T>(1.0), 0.0);
-        for rows in order.chunks(settings.batch) {
-            let weight: f64 = rows.iter().map(|&row| examples.weights[row]).sum();
-            if weight == 0.0 {
-                continue;
-            }
-            let scale = 1.0 / if settings.batch == 1 { mean_weight } else { weight };
-            live.updates += 1;
-            let step = settings.rule.step(rate, settings.alpha * scale, live.updates);
-            let (manner, Learnt { weights, moments, .. }) =
-                ((Weighing { scale, ..clipped }, dropout), &mut *live);
-            let (loss, squares) = match learner {
-                Learner::Online(space) => dispatch!(layout.level, simd => {
-                    space.learn(simd, layout, weights, examples, rows[0], manner, step, moments)
-                }),
-                Learner::Batches(backprop) => backprop.run(
-                    runtime,
-                    leader,
-                    weights,
-                    examples,
-                    rows,
-                    manner,
-                    Use::Update(step, moments),
-                )?,
-            };
-            let penalty =
-                if settings.alpha > 0.0 { 0.5 * settings.alpha * scale * squares } else { 0.0 };
-            total += (loss * share + penalty) * rows.len() as f64;
-            *since_check += rows.len() * layout.work();
-            if *since_check > CHECK_EVERY {
-                *since_check = 0;
-                runtime.check()?;
-            }
-        }
-        Ok(total / order.len() as f64)
+        weights: &[f64],
+        objective: f64,
+        penalty: f64,
+        validation: Option<&Examples>,
+    ) -> Result<bool> {
+        let network = Network::packed(
+            self.layout.clone(),
+            &collected(weights.iter().map(|&weight| T::of(weight)))?,
+        )?;
+        let validation = validation.map(|rows| network.evaluate(runtime, rows)).transpose()?;
+        let loss = (objective - penalty) * network.design().reported_share() + penalty;
+        let reached = Checkpoint { weights: network.weights, moments: Vec::new(), updates: 0 };
+        let has_converged =
+            self.monitor.record(Epoch { loss, objective, rows: 0, validation }, &reached)?;
+        runtime.advance(1);
+        Ok(has_converged)
     }
 
-    /// Records a whole epoch and moves the schedule on. Returns whether to stop.
-    fn conclude(&mut self, epoch: Epoch, live: &Learnt<T>, rows: usize) -> bool {
-        let (settings, progress) = (&self.settings, &mut self.progress);
-        let watched =
-            epoch.validation.filter(|_| settings.early_stopping).map_or(epoch.loss, |v| v.loss);
-        if watched < progress.best_loss || !settings.early_stopping {
-            self.kept.assign(live);
+    /// Fails with [`Error::Diverged`] if the weights to end on are far worse than the first.
+    pub fn check_result(&self, runtime: &Runtime, supplier: &dyn Supplier) -> Result<()> {
+        let Some(last) = self.monitor.history().last() else { return Ok(()) };
+        let loss_at = |flat: &[T]| {
+            let network = Network::packed(self.layout.clone(), flat)?;
+            let (mut total, mut total_weight) = (0.0, 0.0);
+            supplier.each_buffer(&mut |examples| {
+                let weight: f64 = examples.weights.iter().sum();
+                if weight > 0.0 {
+                    total += weight * network.evaluate(runtime, examples)?.loss;
+                    total_weight += weight;
+                }
+                Ok(())
+            })?;
+            require!(total_weight > 0.0, "{WEIGHTLESS}");
+            Ok(total / total_weight)
+        };
+        let has_bounded_steps = self.settings.stochastic.is_some_and(|s| s.optimizer.is_bounded());
+        let may_recover = self.settings.is_partial || has_bounded_steps;
+        if has_blown_up([&self.start, &self.weights()?], last.loss, may_recover, loss_at)? {
+            return Err(Error::Diverged);
         }
-        self.history.push(epoch);
-        let is_stale = watched > progress.best_loss - settings.tolerance;
-        progress.stale_epochs = if is_stale { progress.stale_epochs + 1 } else { 0 };
-        progress.best_loss = progress.best_loss.min(watched);
-        progress.rows_seen += rows as u64;
-        if let Schedule::InverseScaling(power) = settings.schedule {
-            progress.rate_factor = (progress.rows_seen as f64 + 1.0).powf(-power);
-        }
-        if progress.stale_epochs <= settings.patience {
-            return settings.stop_when_perfect && epoch.loss == 0.0;
-        }
-        if settings.schedule != Schedule::Adaptive || settings.rate * progress.rate_factor <= 1e-6 {
-            return true;
-        }
-        (progress.rate_factor, progress.stale_epochs) = (progress.rate_factor / 5.0, 0);
-        false
+        Ok(())
     }
 }

@@ -7,6 +7,7 @@ from scipy import sparse
 from sklearn import neural_network
 from sklearn.datasets import load_diabetes, load_digits, load_iris
 from sklearn.preprocessing import scale
+from sklearn.utils import compute_sample_weight
 
 import classicnets
 from classicnets import MLPClassifier, MLPRegressor
@@ -123,6 +124,37 @@ def test_a_scikit_learn_model_is_taken_over_and_trained_on(task, solver, tmp_pat
         ours = classicnets.load(tmp_path / "model")
         theirs.partial_fit(X[:50], y[:50])
     assert_twins(ours, theirs)
+
+
+def test_a_taken_over_adaptive_schedule_lowers_the_rate_when_scikit_learn_does():
+    blank, theirs, y = pair(
+        "multiclass", solver="sgd", learning_rate="adaptive", tol=1, n_iter_no_change=3, max_iter=7
+    )
+    ours = type(blank).from_sklearn(theirs.fit(X, y))
+    for _ in range(9):
+        assert_twins(ours.partial_fit(X, y), theirs.partial_fit(X, y))
+    assert ours.loss_curve_ == pytest.approx(theirs.loss_curve_)
+
+
+def test_a_taken_over_model_knows_its_columns():
+    blank, theirs, y = pair("binary", max_iter=2)
+    ours = type(blank).from_sklearn(theirs.fit(pd.DataFrame(X, columns=list("abcdefg")), y))
+    assert ours.feature_names_in_.tolist() == list("abcdefg")
+
+
+def test_multilabel_targets_may_be_minus_one_and_one():
+    model, _, y = pair("multilabel", max_iter=5)
+    expected = model.fit(X, y).predict_proba(X)
+    np.testing.assert_array_equal(model.fit(X, 2 * y - 1).predict_proba(X), expected)
+    with pytest.raises(ValueError, match="0 and 1, or -1 and 1"):
+        model.fit(X, y * [1, -1, 1])
+
+
+def test_balanced_multilabel_weights_are_scikit_learns():
+    model, _, y = pair("multilabel", max_iter=5)
+    expected = model.fit(X, y, compute_sample_weight("balanced", y)).loss_curve_
+    model.set_params(class_weight="balanced")
+    assert model.fit(X, y).loss_curve_ == pytest.approx(expected, rel=1e-12)
 
 
 def test_warm_start_matches_and_refuses_another_shape():

@@ -1,11 +1,12 @@
 """The multilayer perceptron for classification."""
 
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags, compute_sample_weight
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from classicnets.core import targets, validation
@@ -16,6 +17,7 @@ from classicnets.networks.mlp import takeover
 from classicnets.networks.mlp.model import MLPClassifierModel, output_function
 from classicnets.networks.mlp.multilayer import MultilayerPerceptron, is_stochastic
 from classicnets.networks.mlp.solvers import Examples
+from classicnets.networks.mlp.supplier import Supplier
 
 
 class MLPClassifier(ClassifierMixin, MultilayerPerceptron[MLPClassifierModel]):
@@ -153,44 +155,75 @@ class MLPClassifier(ClassifierMixin, MultilayerPerceptron[MLPClassifierModel]):
         count = len(found[0])
         return {"classes": found[0], "multilabel": False}, 1 if count == 2 else count
 
-    def _examples(self, state: State, rows: Any, y: Any, weights: Array, name: str) -> Examples:
+    def _examples(
+        self,
+        state: State,
+        rows: Any,
+        y: Any,
+        weights: Array,
+        name: str = "y",
+        whole: Supplier | None = None,
+    ) -> Examples:
         classes = state["classes"]
         if _label_columns(y) != (len(classes) if state["multilabel"] else 0):
             raise ValueError(f"{name} does not have the shape of the targets that the network has.")
         if state["multilabel"]:
-            marks = targets.values(y.toarray() if issparse(y) else y, rows.shape[0], name)[0]
-            if not np.isin(marks, (0, 1)).all():
-                raise ValueError(
-                    f"Unknown label type: {name} has several columns, so it must hold 0 and 1."
-                )
-            if isinstance(self.class_weight, dict):
-                raise ValueError('For multilabel targets, class_weight must be None or "balanced".')
-            factors = compute_sample_weight("balanced", marks) if self.class_weight else 1
-            return Examples(rows, marks, weights * factors)
+            marks = _marks(y, rows.shape[0], name)
+            return Examples(rows, marks, self._weighted_by_label(marks, weights, whole))
         codes = targets.codes_in(classes, y, rows.shape[0], name)
-        return Examples(rows, codes, weights * self._class_factors(classes, codes, weights)[codes])
-
-    def _class_factors(self, classes: Array, codes: Array, weights: Array) -> Array:
-        factors = np.ones(len(classes))
-        if self.class_weight == "balanced":
+        if self.class_weight != "balanced":
+            return Examples(rows, codes, weights * self._given_factors(classes)[codes])
+        if whole is None:
             totals = np.bincount(codes, weights, len(classes))
-            np.divide(
-                totals.sum() / np.count_nonzero(totals), totals, out=factors, where=totals > 0
+        else:
+            known = targets.codes_in(classes, whole.classes, None, name)
+            totals = np.bincount(known, whole.class_weights, len(classes))
+        return Examples(rows, codes, weights * _balancing(totals)[codes])
+
+    def _weighted_by_label(self, marks: Array, weights: Array, whole: Supplier | None) -> Array:
+        if self.class_weight is None:
+            return weights
+        if self.class_weight != "balanced":
+            raise ValueError('For multilabel targets, class_weight must be None or "balanced".')
+        if whole is not None:
+            raise ValueError(
+                'For multilabel targets, class_weight="balanced" needs all the rows at once: '
+                "raise buffer_size, or give sample_weight instead."
             )
-        elif self.class_weight:
-            given = self.class_weight
-            # A fold may lack a class, but a key beside an unnamed class is likely a slip.
-            if not given.keys() >= set(classes.tolist()):
-                targets.codes_of(classes, np.array(list(given), object), "class_weight")
-            factors = validation.non_negative(
-                [given.get(c, 1) for c in classes.tolist()], "class_weight"
-            )
-        return factors
+        # Each label is balanced as a pair of classes, and a row gets the product.
+        each = (_balancing(np.bincount(label, weights))[label] for label in marks.T.astype(np.intp))
+        return reduce(np.multiply, each, weights)
+
+    def _given_factors(self, classes: Array) -> Array:
+        if not (given := self.class_weight):
+            return np.ones(len(classes))
+        # A fold may lack a class, but a key beside an unnamed class is likely a slip.
+        if not given.keys() >= set(classes.tolist()):
+            targets.codes_of(classes, np.array(list(given), object), "class_weight")
+        return validation.non_negative([given.get(c, 1) for c in classes.tolist()], "class_weight")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _balancing(totals: Array) -> Array:
+    """Factors that give the same weight to every class that has any, from their total weights."""
+    share = totals.sum() / np.count_nonzero(totals)
+    return np.divide(share, totals, out=np.ones(len(totals)), where=totals > 0)
+
+
+def _marks(y: Any, rows: int, name: str) -> Array:
+    """Multilabel targets as 0 and 1."""
+    marks = targets.values(y.toarray() if issparse(y) else y, rows, name)[0]
+    if np.isin(marks, (0, 1)).all():
+        return marks
+    if np.isin(marks, (-1, 1)).all():
+        return np.maximum(marks, 0)
+    raise ValueError(
+        f"Unknown label type: {name} has several columns, so it must hold 0 and 1, or -1 and 1."
+    )
 
 
 def _label_columns(y: Any) -> int:

@@ -51,22 +51,21 @@ class Design(NamedTuple):
     def core(self, weights: Array) -> _core.Mlp:
         return _core.Mlp(self, weights[None])
 
-    def layers(self, weights: Array) -> State:
-        """`coefs` and `intercepts`, as views of the flat weights."""
+    def matrices(self, weights: Array) -> list[Array]:
+        """Views of the flat weights: for each layer, a row for each input and then the biases."""
         shapes = [(inputs + 1, outputs) for inputs, outputs in pairwise(self.sizes)]
         pieces = np.split(weights, np.cumsum([rows * columns for rows, columns in shapes[:-1]]))
-        matrices = [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)]
+        return [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)]
+
+    def layers(self, weights: Array) -> State:
+        """`coefs` and `intercepts`, as views of the flat weights."""
+        matrices = self.matrices(weights)
         return {"coefs": [m[:-1] for m in matrices], "intercepts": [m[-1] for m in matrices]}
 
     def decaying(self) -> Array:
         """1 for each flat weight that the L2 term counts, and 0 for each bias."""
         shapes = list(pairwise(self.sizes))
         return flat([np.ones(shape) for shape in shapes], [np.zeros(size) for _, size in shapes])
-
-    @property
-    def reported_share(self) -> float:
-        """scikit-learn reports the squared error's mean over outputs, but descends their sum."""
-        return 1 / self.sizes[-1] if self.loss == "squared_error" else 1.0
 
 
 def flat(coefs: Sequence[Array], intercepts: Sequence[Array]) -> Array:

@@ -6,20 +6,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from classicnets import _core
-from classicnets.core import parameters, registry, scaling, targets, validation
+from classicnets.core import parameters, registry, scaling, targets
 from classicnets.core.estimator import Estimator, Fitted, progress
 from classicnets.core.parameters import COUNT, NOT_NEGATIVE, POSITIVE, Options
 from classicnets.core.state import Array, State
-from classicnets.networks.mlp.design import Design, flat
 from classicnets.networks.mlp.model import LayeredModel
-from classicnets.networks.mlp.solvers import Examples, Outcome, Problem, Progress, Settings
+from classicnets.networks.mlp.solvers import STOCHASTIC, Examples, Settings, Supply, train
 
 M = TypeVar("M", bound=LayeredModel)
-
-# Ending on this many times the starting loss is divergence, even if the loss is still finite.
-_BLOW_UP = 100
-# The same where an overshoot may pass: Adam's steps are bounded, and partial_fit will go on.
-_PASSING_BLOW_UP = 1e6
 
 
 class LayeredNetwork(Estimator[M]):
@@ -87,76 +81,15 @@ class LayeredNetwork(Estimator[M]):
         return scaling.Columns.of(rows, weights, self._quietly) if self.scale else None
 
     def _train(
-        self,
-        state: State,
-        settings: Settings,
-        examples: Examples,
-        held_out: Examples | None = None,
-        *,
-        resuming: bool,
+        self, state: State, settings: Settings, supply: Supply, held_out: Examples | None = None
     ) -> bool:
-        """Train from `state` and adopt the result. Returns whether training converged.
-
-        `resuming` carries the optimizer on from where it stood.
-        """
-        design, start = Design.of(state), flat(state["coefs"], state["intercepts"])
-        outcome = Outcome(start, start[:0], Progress(rows_seen=state["rows_seen"]))
-        moments = {"adam": 2, "sgd": int(settings.momentum > 0)}.get(settings.solver, 0)
-        fits = (
-            state.get("solver") == settings.solver and state["moments"].size == moments * start.size
-        )
-        if resuming and fits:
-            outcome.moments = state["moments"].astype(start.dtype)
-            best, factor = state["loss_curve"].min(initial=np.inf), state["rate_factor"]
-            outcome.progress = Progress(
-                state["updates"], state["rows_seen"], factor, best, state["stale_epochs"]
-            )
-        examples = examples._replace(rows=validation.core_rows(examples.rows))
-        held_out = held_out and held_out._replace(rows=validation.core_rows(held_out.rows))
+        """Train from `state` and keep the result. Returns whether training converged."""
         try:
             with progress(self, settings.epochs, "epoch") as call:
-                problem = Problem(design, settings, examples, held_out, call)
-                try:
-                    problem.solve(outcome)
-                except KeyboardInterrupt:
-                    if len(outcome.history):
-                        self._keep_model(state | _trained(state, problem, outcome))
-                    raise
-            factor = _PASSING_BLOW_UP if resuming or settings.solver == "adam" else _BLOW_UP
-            if _has_blown_up(problem, start, outcome, factor):
-                raise _core.Diverged
-            self._keep_model(state | _trained(state, problem, outcome))
+                return train(state, settings, supply, held_out, call, self._keep_model)
         except _core.Diverged:
-            rate = "use a lower learning rate, or " if moments or settings.solver == "sgd" else ""
+            rate = "use a lower learning rate, or " if settings.solver in STOCHASTIC else ""
             raise ValueError(
                 f"Training diverged: the loss or the weights grew without bound. To mend it, {rate}"
                 'scale the data with scale="standard".'
             ) from None
-        return outcome.converged
-
-
-def _has_blown_up(problem: Problem, start: Array, outcome: Outcome, factor: float) -> bool:
-    if not np.isfinite(outcome.weights).all():
-        return True
-    # Two more passes settle it, so they are spent only where there is a sign of trouble.
-    has_grown = np.abs(outcome.weights).max() > 10 * np.abs(start).max()
-    if outcome.history[-1][0] < factor and not has_grown:
-        return False
-    final = problem.loss(outcome.weights)
-    return not (final <= factor or final <= factor * problem.loss(start))
-
-
-def _trained(state: State, problem: Problem, outcome: Outcome) -> State:
-    history, stand = np.asarray(outcome.history), outcome.progress
-    return {
-        **problem.design.layers(outcome.weights),
-        **({"validation_curves": history[:, 1:]} if problem.validation else {}),
-        "n_iter": len(history),
-        "rows_seen": stand.rows_seen,
-        "loss_curve": np.concatenate([state["loss_curve"], history[:, 0]]),
-        "solver": problem.settings.solver,
-        "moments": outcome.moments,
-        "updates": stand.updates,
-        "rate_factor": stand.rate_factor,
-        "stale_epochs": 0 if outcome.converged else stand.stale_epochs,
-    }

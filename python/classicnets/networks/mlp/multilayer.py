@@ -1,6 +1,7 @@
 """What the multilayer classifier and regressor share: scikit-learn's parameters and training."""
 
 import warnings
+from collections.abc import Iterator
 from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any, Self
@@ -10,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 
-from classicnets.core import memory, targets, validation
+from classicnets.core import memory, scaling, targets, validation
 from classicnets.core.estimator import training_rows
 from classicnets.core.parameters import (
     COUNT,
@@ -21,14 +22,16 @@ from classicnets.core.parameters import (
     StrOptions,
 )
 from classicnets.core.state import Array, State
+from classicnets.networks.mlp.full_batch import MOST_LM_WEIGHTS
 from classicnets.networks.mlp.layered import LayeredNetwork, M
-from classicnets.networks.mlp.solvers import MOST_LM_WEIGHTS, Examples, Settings
+from classicnets.networks.mlp.solvers import STOCHASTIC, Examples, Settings, Supply
+from classicnets.networks.mlp.supplier import Buffer, Supplier, validation_size
 
 ACTIVATIONS = [StrOptions({"identity", "logistic", "tanh", "relu"})]
 
 
 def is_stochastic(model: "MultilayerPerceptron[Any]") -> bool:
-    if model.solver not in ("sgd", "adam"):
+    if model.solver not in STOCHASTIC:
         raise AttributeError(f"partial_fit needs solver 'sgd' or 'adam', not {model.solver!r}.")
     return True
 
@@ -65,14 +68,24 @@ class MultilayerPerceptron(LayeredNetwork[M]):
         """The state that describes the targets, and the number of output neurons."""
         raise NotImplementedError
 
-    def _examples(self, state: State, rows: Any, y: Any, weights: Array, name: str) -> Examples:
+    def _examples(
+        self,
+        state: State,
+        rows: Any,
+        y: Any,
+        weights: Array,
+        name: str = "y",
+        whole: Supplier | None = None,
+    ) -> Examples:
+        """The rows with their targets encoded, and weighted by class as suits the `whole`."""
         raise NotImplementedError
 
     def _head(self, state: State) -> State:
         """`out_activation` and `loss`."""
         raise NotImplementedError
 
-    def _target_scaling(self, examples: Examples) -> State:
+    def _target_scaling(self, columns: scaling.Columns) -> State:
+        """The state that scales targets with these statistics."""
         return {}
 
     @property
@@ -125,14 +138,18 @@ class MultilayerPerceptron(LayeredNetwork[M]):
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together.")
         with self._training(continuing=self.warm_start) as earlier:
-            state, examples, random = self._prepare(X, y, sample_weight, None, earlier)
-            held_out = None
-            if X_val is not None:
-                held_out = self._given_validation(state, X, X_val, y_val, sample_weight_val)
-            elif self.early_stopping:
-                examples, held_out = self._split(examples, random)
-            settings, state = self._settings(examples, random), state | {"validation_curves": None}
-            has_converged = self._train(state, settings, examples, held_out, resuming=False)
+            if isinstance(X, Supplier):
+                state, supply, held_out, random = self._prepare_buffers(X, earlier)
+            else:
+                state, supply, random = self._prepare(X, y, sample_weight, None, earlier)
+                held_out = None
+                if X_val is not None:
+                    held_out = self._given_validation(state, X, X_val, y_val, sample_weight_val)
+                elif self.early_stopping:
+                    supply, held_out = self._split(supply, random)
+            settings = self._settings(random)._replace(is_warm=bool(earlier))
+            state = state | {"validation_curves": None}
+            has_converged = self._train(state, settings, supply, held_out)
         if not has_converged:
             warnings.warn(
                 f"Maximum iterations ({self.max_iter}) reached and the optimization hasn't "
@@ -150,8 +167,8 @@ class MultilayerPerceptron(LayeredNetwork[M]):
         self, X: Any, y: Any, sample_weight: Any, classes: Any, earlier: M | None
     ) -> Self:
         state, examples, random = self._prepare(X, y, sample_weight, classes, earlier)
-        settings = self._settings(examples, random)._replace(epochs=1, early_stopping=False)
-        self._train(state, settings, examples, resuming=True)
+        settings = self._settings(random)._replace(epochs=1, early_stopping=False, resuming=True)
+        self._train(state, settings, examples)
         return self
 
     def _prepare(
@@ -176,8 +193,32 @@ class MultilayerPerceptron(LayeredNetwork[M]):
             coefs, intercepts = self._initial_weights(sizes, rows.dtype, random)
             state |= self._untrained(coefs, intercepts, self._columns(rows, weights))
         state |= self._functions(state)
-        examples = self._examples(state, rows, y, weights, "y")
-        return state | ({} if earlier else self._target_scaling(examples)), examples, random
+        examples = self._examples(state, rows, y, weights)
+        if self.scale and not earlier and examples.targets.ndim == 2:
+            columns = scaling.Columns.of(examples.targets, examples.weights, self._quietly)
+            state |= self._target_scaling(columns)
+        return state, examples, random
+
+    def _prepare_buffers(
+        self, supplier: Supplier, earlier: M | None
+    ) -> tuple[State, Supply, Examples | None, np.random.RandomState]:
+        state, _, random = self._prepare(*supplier.sample(), supplier.classes, earlier)
+        if self.scale and not earlier:
+            state |= supplier.columns.state(self.scale)
+            if supplier.target_columns is not None:
+                state |= self._target_scaling(supplier.target_columns)
+
+        def examples(buffer: Buffer) -> Examples:
+            rows = validation.matrix(buffer[0], "X", sparse=True)
+            weights = validation.sample_weights(buffer[2], rows.shape[0])
+            return self._examples(state, rows, buffer[1], weights, whole=supplier)
+
+        def epoch() -> Iterator[Examples]:
+            return map(examples, supplier.epoch(random if self.shuffle else None))
+
+        if not self.early_stopping:
+            return state, epoch, None, random
+        return state, epoch, examples(supplier.set_aside(self.validation_fraction, random)), random
 
     def _functions(self, state: State) -> State:
         return {
@@ -196,7 +237,7 @@ class MultilayerPerceptron(LayeredNetwork[M]):
     def _check_solver(self, weights: int) -> None:
         # The weights, two moments, and the copies kept of the last whole epoch.
         memory.require_memory(weights * 8 * 8, f"hidden_layer_sizes with {weights:,} weights")
-        if self.dropout and self.solver in ("lbfgs", "lm"):
+        if self.dropout and self.solver not in STOCHASTIC:
             raise ValueError(
                 f"dropout needs solver 'sgd' or 'adam': {self.solver!r} needs a steady loss."
             )
@@ -238,12 +279,7 @@ class MultilayerPerceptron(LayeredNetwork[M]):
         self, examples: Examples, random: np.random.RandomState
     ) -> tuple[Examples, Examples]:
         counted = np.flatnonzero(examples.weights)
-        size = int(np.ceil(self.validation_fraction * len(counted)))
-        if not 2 <= size < len(counted):
-            raise ValueError(
-                f"The validation set is too small or too large: {size} of {len(counted)} samples. "
-                "Change validation_fraction, or give X_val and y_val."
-            )
+        size = validation_size(self.validation_fraction, len(counted))
         strata = None
         if examples.targets.ndim == 1:
             counts = np.unique_counts(examples.targets[counted]).counts
@@ -253,7 +289,7 @@ class MultilayerPerceptron(LayeredNetwork[M]):
         training, held_out = (Examples(*(table[part] for table in examples)) for part in parts)
         return training, held_out
 
-    def _settings(self, examples: Examples, random: np.random.RandomState) -> Settings:
+    def _settings(self, random: np.random.RandomState) -> Settings:
         return Settings(
             solver=self.solver,
             rate=self.learning_rate_init,
@@ -262,7 +298,7 @@ class MultilayerPerceptron(LayeredNetwork[M]):
             patience=self.n_iter_no_change,
             shuffle=self.shuffle,
             seed=random.randint(2**31),
-            batch=min(200 if self.batch_size == "auto" else self.batch_size, len(examples.weights)),
+            batch=200 if self.batch_size == "auto" else self.batch_size,
             alpha=self.alpha,
             schedule=self.learning_rate,
             power_t=self.power_t,

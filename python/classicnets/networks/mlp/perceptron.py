@@ -95,8 +95,11 @@ class Perceptron(ClassifierMixin, LayeredNetwork[PerceptronModel]):
         with self._training(continuing=False):
             rows, codes, weights = self._learn(X, y, None, sample_weight, None, self.max_iter)
             model = self.model_
+        if not weights.all():
+            counted = np.flatnonzero(weights)
+            rows, codes = rows[counted], codes[counted]
         answers = model.engine().decisions(validation.core_rows(rows), 1, self._quietly)[:, 0]
-        if wrong := np.count_nonzero((answers != codes) & (weights > 0)):
+        if wrong := np.count_nonzero(answers != codes):
             warnings.warn(
                 f"The perceptron did not converge: after {model.n_iter} epochs, {wrong} of "
                 f"{len(codes)} training rows are misclassified. The classes may not be linearly "
@@ -163,5 +166,5 @@ class Perceptron(ClassifierMixin, LayeredNetwork[PerceptronModel]):
             stop_when_perfect=True,
         )
         examples = Examples(rows, targets.codes_of(state["classes"], present)[codes], weights)
-        self._train(state, settings, examples, resuming=False)
+        self._train(state, settings, examples)
         return examples

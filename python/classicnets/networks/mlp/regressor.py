@@ -15,6 +15,7 @@ from classicnets.networks.mlp import takeover
 from classicnets.networks.mlp.model import MLPRegressorModel
 from classicnets.networks.mlp.multilayer import ACTIVATIONS, MultilayerPerceptron, is_stochastic
 from classicnets.networks.mlp.solvers import Examples
+from classicnets.networks.mlp.supplier import Supplier
 
 
 class MLPRegressor(RegressorMixin, MultilayerPerceptron[MLPRegressorModel]):
@@ -119,20 +120,21 @@ class MLPRegressor(RegressorMixin, MultilayerPerceptron[MLPRegressorModel]):
     def _first_targets(self, y: Any, rows: int, classes: Any) -> tuple[State, int]:
         return {}, targets.values(y, rows)[0].shape[1]
 
-    def _examples(self, state: State, rows: Any, y: Any, weights: Array, name: str) -> Examples:
+    def _examples(
+        self,
+        state: State,
+        rows: Any,
+        y: Any,
+        weights: Array,
+        name: str = "y",
+        whole: Supplier | None = None,
+    ) -> Examples:
         values = targets.values(y, rows.shape[0], name, len(state["intercepts"][-1]))[0]
         if self.loss == "poisson":
             validation.non_negative(values.min(axis=1), f"{name}, under loss='poisson',")
         return Examples(rows, values, weights)
 
-    def _target_scaling(self, examples: Examples) -> State:
-        if self.scale is None:
-            return {}
-        return self._scaling_of(
-            scaling.Columns.of(examples.targets, examples.weights, self._quietly)
-        )
-
-    def _scaling_of(self, columns: scaling.Columns) -> State:
+    def _target_scaling(self, columns: scaling.Columns) -> State:
         if self.loss == "poisson":
             # Counts must stay positive, so they are only divided by their mean.
             offset, scale = np.zeros_like(columns.mean), np.where(columns.mean > 0, columns.mean, 1)

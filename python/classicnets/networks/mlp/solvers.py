@@ -1,20 +1,26 @@
-"""The solvers. Each leaves its last whole iteration in `Outcome`, even when it is interrupted."""
+"""Running a solver on a network's state.
 
-from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+The core's trainer owns the schedules, the stopping rule, the best weights and the test for
+divergence. Python gives it examples and, for the full-batch solvers, their iterations.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.linalg import LinAlgError, cho_factor, cho_solve
-from scipy.optimize import OptimizeResult, minimize
 
 from classicnets import _core
-from classicnets.core.calls import Call
-from classicnets.core.state import Array
-from classicnets.networks.mlp.design import Design
+from classicnets.core import validation
+from classicnets.core.calls import Call, quiet
+from classicnets.core.state import Array, State
+from classicnets.networks.mlp import full_batch
+from classicnets.networks.mlp.design import Design, flat
 
-# Each iteration holds a matrix of weights × weights, and factorises it in cubic time.
-MOST_LM_WEIGHTS = 3000
+STOCHASTIC = ("sgd", "adam")
+# As in scikit-learn, `alpha` is set against weights as if they counted rows. Weights whose mean is
+# outside this range are no counts, and would make the penalty everything or nothing.
+_LIKELY_COUNTS = (1e-2, 1e6)
 
 
 class Examples(NamedTuple):
@@ -23,13 +29,16 @@ class Examples(NamedTuple):
     targets: Array
     weights: Array
 
+    def for_core(self) -> tuple[Any, Array, Array]:
+        weights, counted = self.weights, np.count_nonzero(self.weights)
+        if counted and not _LIKELY_COUNTS[0] <= weights.sum() / counted <= _LIKELY_COUNTS[1]:
+            weights = weights / weights.max()
+            weights *= counted / weights.sum()
+        return validation.core_rows(self.rows), self.targets, weights
 
-class Progress(NamedTuple):
-    updates: int = 0
-    rows_seen: int = 0
-    rate_factor: float = 1.0
-    best_loss: float = np.inf
-    stale_epochs: int = 0
+
+# All the examples, or a function that gives one epoch's a buffer at a time.
+Supply: TypeAlias = Examples | Callable[[], Iterator[Examples]]
 
 
 class Settings(NamedTuple):
@@ -51,141 +60,80 @@ class Settings(NamedTuple):
     early_stopping: bool = False
     stop_when_perfect: bool = False
     most_evaluations: int = 0
+    # Whether the weights are more than a random draw.
+    is_warm: bool = False
+    # Whether the optimiser, too, goes on from where it stood.
+    resuming: bool = False
 
 
-@dataclass
-class Outcome:
-    weights: Array
-    moments: Array
-    progress: Progress
-    # For each iteration: the loss, the validation loss and the validation score.
-    history: Any = field(default_factory=list)
-    converged: bool = False
+def train(
+    state: State,
+    settings: Settings,
+    supply: Supply,
+    held_out: Examples | None,
+    call: Call,
+    keep: Callable[[State], None],
+) -> bool:
+    """Train from `state`, and return whether training converged.
 
+    `keep` gets the new state at the end or, on Ctrl-C, that of the last whole epoch.
+    """
+    design, start = Design.of(state), flat(state["coefs"], state["intercepts"])
+    resumed = _resumed(state, start) if settings.resuming else None
+    resumed = resumed if state.get("solver") == settings.solver else None
+    trainer = _core.MlpTrainer(design.core(start), settings, state["rows_seen"], resumed)
+    examples, validation_set = _for_core(supply), held_out.for_core() if held_out else None
 
-@dataclass(frozen=True)
-class Problem:
-    design: Design
-    settings: Settings
-    examples: Examples
-    validation: Examples | None
-    call: Call
-
-    def solve(self, outcome: Outcome) -> None:
-        solvers = {"lbfgs": self._lbfgs, "lm": self._levenberg_marquardt}
-        solvers.get(self.settings.solver, self._stochastic)(outcome)
-
-    @property
-    def _quietly(self) -> Call:
-        return (self.call[0], None)
-
-    def loss(self, weights: Array) -> float:
-        """The training loss as it is reported, without the L2 term."""
-        return self.design.core(weights).evaluate(self.examples, self._quietly)[0]
-
-    def _stochastic(self, outcome: Outcome) -> None:
-        network = self.design.core(outcome.weights)
-        trainer = _core.MlpTrainer(network, self.settings, outcome.progress, outcome.moments)
-        try:
-            outcome.converged = trainer.run(self.examples, self.validation, self.call)
-        finally:
-            outcome.weights, outcome.moments, progress, outcome.history = trainer.learnt()
-            outcome.progress = Progress(*progress)
-
-    def _record(self, outcome: Outcome, weights: Array, objective: float, decay: Array) -> bool:
-        """Note a full-batch iteration, and return whether the watched loss has stalled."""
-        penalty = 0.5 * float((decay * weights * weights).sum())
-        loss = (objective - penalty) * self.design.reported_share + penalty
-        weights, validation = weights.astype(outcome.weights.dtype), (np.nan, np.nan)
-        if self.validation is not None:
-            validation = self.design.core(weights).evaluate(self.validation, self._quietly)
-        settings, progress = self.settings, outcome.progress
-        watched = validation[0] if settings.early_stopping else loss
-        if watched < progress.best_loss or not settings.early_stopping:
-            outcome.weights = weights
-        outcome.history.append((loss, *validation))
-        is_stale = watched > progress.best_loss - settings.tolerance
-        outcome.progress = progress._replace(
-            best_loss=min(progress.best_loss, watched),
-            stale_epochs=progress.stale_epochs + 1 if is_stale else 0,
+    def keep_learnt() -> None:
+        weights, moments, (updates, rows_seen, rate_factor, stale), history = trainer.learnt()
+        if not len(history):
+            return
+        curves = {"validation_curves": history[:, 1:]} if held_out else {}
+        keep(
+            {
+                **state,
+                **design.layers(weights),
+                **curves,
+                "n_iter": len(history),
+                "rows_seen": rows_seen,
+                "loss_curve": np.concatenate([state["loss_curve"], history[:, 0]]),
+                "solver": settings.solver,
+                "moments": moments,
+                "updates": updates,
+                "rate_factor": rate_factor,
+                "stale_epochs": stale,
+            }
         )
-        if report := self.call[1]:
-            report(1)
-        return outcome.progress.stale_epochs > settings.patience
 
-    def _decay(self) -> Array:
-        return self.design.decaying() * (self.settings.alpha / self.examples.weights.sum())
+    try:
+        if settings.solver in STOCHASTIC:
+            has_converged = trainer.run(examples, validation_set, call)
+        else:
+            report = partial(trainer.report, validation=validation_set, call=call)
+            problem = full_batch.Problem(design, examples, settings.alpha, report, quiet(call))
+            has_converged = _solve(problem, start, settings)
+        trainer.check_result(examples, quiet(call))
+    except KeyboardInterrupt:
+        keep_learnt()
+        raise
+    keep_learnt()
+    return has_converged
 
-    def _lbfgs(self, outcome: Outcome) -> None:
-        settings, decay, dtype = self.settings, self._decay(), outcome.weights.dtype
 
-        finite: list[float] = []
-        overflowed_at = [-np.inf]
+def _solve(problem: full_batch.Problem, start: Array, settings: Settings) -> bool:
+    if settings.solver == "lm":
+        return full_batch.levenberg_marquardt(problem, start, settings.epochs, settings.is_warm)
+    limits = settings.epochs, settings.most_evaluations
+    return full_batch.lbfgs(problem, start, *limits, settings.tolerance)
 
-        def objective(weights: Array) -> tuple[float, Array]:
-            with suppress(_core.Diverged):
-                network = self.design.core(weights.astype(dtype))
-                loss, gradient = network.gradient(self.examples, self._quietly)
-                if np.isfinite(loss) and np.isfinite(gradient).all():
-                    finite.append(loss + 0.5 * (decay * weights * weights).sum())
-                    return finite[-1], gradient + decay * weights
-            if not finite:
-                raise _core.Diverged
-            overflowed_at.append(len(outcome.history))
-            # A trial step went too far. A higher, finite loss sends the line search back.
-            return 10 * max(finite) + 1, np.zeros_like(weights)
 
-        def after_iteration(intermediate_result: OptimizeResult) -> None:
-            stalled = self._record(outcome, intermediate_result.x, intermediate_result.fun, decay)
-            if stalled and settings.early_stopping:
-                raise StopIteration
+def _for_core(supply: Supply) -> Any:
+    if isinstance(supply, Examples):
+        return supply.for_core()
+    return lambda: map(Examples.for_core, supply())
 
-        result = minimize(
-            objective,
-            outcome.weights.astype(np.float64),
-            jac=True,
-            method="L-BFGS-B",
-            callback=after_iteration,
-            options={
-                "maxiter": settings.epochs,
-                "maxfun": settings.most_evaluations,
-                "gtol": settings.tolerance,
-            },
-        )
-        if overflowed_at[-1] >= len(outcome.history) - 1:
-            # It stopped because it could not step, not because it had arrived.
-            raise _core.Diverged
-        if not outcome.history:
-            self._record(outcome, result.x, result.fun, decay)
-        # The other failure, a line search that finds nothing lower, is the limit of the precision.
-        outcome.converged = result.status != 1
 
-    def _levenberg_marquardt(self, outcome: Outcome) -> None:
-        weights, decay = outcome.weights.astype(np.float64), self._decay()
-        total, damping = self.examples.weights.sum(), 1e-3
-
-        def objective(weights: Array) -> float:
-            loss = self.loss(weights) / self.design.reported_share
-            return loss + 0.5 * float((decay * weights * weights).sum())
-
-        def trial(gram: Array) -> tuple[Array, float]:
-            curvature = gram[:-1, :-1] + np.diag(total * decay + damping)
-            try:
-                factor = cho_factor(curvature, overwrite_a=True, check_finite=False)
-                moved = weights - cho_solve(factor, gram[-1, :-1] + total * decay * weights)
-                return moved, objective(moved)
-            except (LinAlgError, _core.Diverged):
-                return weights, np.inf
-
-        current = objective(weights)
-        while len(outcome.history) < self.settings.epochs and not outcome.converged:
-            gram = self.design.core(weights).normal_equations(self.examples, self._quietly)
-            if not np.isfinite(gram).all():
-                raise _core.Diverged
-            while damping <= 1e10:
-                moved, lower = trial(gram)
-                if lower < current:
-                    weights, current, damping = moved, lower, max(damping * 0.1, 1e-20)
-                    break
-                damping *= 10
-            outcome.converged = self._record(outcome, weights, current, decay) or damping > 1e10
+def _resumed(state: State, weights: Array) -> tuple[Array, int, float, float, int]:
+    moments, best_loss = state["moments"], state["loss_curve"].min(initial=np.inf)
+    counts = state["updates"], state["rate_factor"], best_loss, state["stale_epochs"]
+    return moments.astype(weights.dtype, copy=False), *counts

@@ -16,10 +16,10 @@ def state_of(model: Any, kind: type) -> State:
     fitted: Any = model
     check_is_fitted(fitted)
     state = {
-        "feature_names": getattr(fitted, "feature_names", None),
+        "feature_names": getattr(fitted, "feature_names_in_", None),
         "n_iter": fitted.n_iter_,
         "rows_seen": fitted.t_,
-        "loss_curve": np.asarray(getattr(fitted, "loss_curve", [fitted.loss_]), np.float64),
+        "loss_curve": np.asarray(getattr(fitted, "loss_curve_", [fitted.loss_]), np.float64),
     }
     if optimizer := getattr(fitted, "_optimizer", None):
         is_adam, layers = hasattr(optimizer, "ms"), len(fitted.coefs_)
@@ -29,6 +29,7 @@ def state_of(model: Any, kind: type) -> State:
             "solver": "adam" if is_adam else "sgd",
             "moments": moments if is_adam or optimizer.momentum > 0 else moments[:0],
             "updates": optimizer.t if is_adam else 0,
+            "stale_epochs": getattr(fitted, "_no_improvement_count", 0),
             "rate_factor": 1.0
             if is_adam
             else optimizer.learning_rate / optimizer.learning_rate_init,

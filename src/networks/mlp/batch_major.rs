@@ -1,4 +1,4 @@
-//! Scoring a small network with rows in the vector lanes.
+//! Scoring a small network batch-major: with rows, not neurons, in the vector lanes.
 //!
 //! The usual layout rounds every layer up to whole vectors and reduces across lanes for a softmax
 //! or a winner, which in a small network is a fifth of the work. Here neither happens. The sums
@@ -17,23 +17,23 @@ const WIDEST: usize = 128;
 /// Neurons are taken `ROWS` at a time, or this many where that leaves fewer idle.
 const SHORT: usize = 4;
 
-pub(super) struct Across<T> {
+pub(super) struct BatchMajor<T> {
     /// For each layer, its tiles of neurons: each `[input or bias][neuron]`.
     layers: Vec<Vec<(usize, Vec<T>)>>,
 }
 
 /// A layer's values for one panel of rows, `[neuron][lane]`, and room for the next layer's.
-pub(super) struct Lanes<T>([Aligned<T>; 2]);
+pub(super) struct PanelActivations<T>([Aligned<T>; 2]);
 
-impl<T: Real> Lanes<T> {
+impl<T: Real> PanelActivations<T> {
     pub fn new(level: Level) -> Result<Self> {
-        let sheet =
+        let buffer =
             || Aligned::filled(&[WIDEST + MAX_LANES, VECTORS * level.lanes::<T>()], T::ZERO);
-        Ok(Self([sheet()?, sheet()?]))
+        Ok(Self([buffer()?, buffer()?]))
     }
 }
 
-impl<T: Real> Across<T> {
+impl<T: Real> BatchMajor<T> {
     pub fn of(layout: &Layout, weights: &[T]) -> Option<Self> {
         let tiles_of = |layer: &super::network::Packed| {
             let count = layer.columns.div_ceil(ROWS);
@@ -65,7 +65,7 @@ impl<T: Real> Across<T> {
         layout: &Layout,
         (cells, stride): (&[T], usize),
         largest: T,
-        Lanes([now, next]): &'a mut Lanes<T>,
+        PanelActivations([now, next]): &'a mut PanelActivations<T>,
     ) -> Option<&'a mut [T]> {
         let (width, design) = (VECTORS * lanes::<T, S>(), &layout.design);
         let (mut now, mut next) = (&mut now[..], &mut next[..]);

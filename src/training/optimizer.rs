@@ -1,14 +1,25 @@
-//! Update rules, with scikit-learn's formulas.
+//! Update rules, with scikit-learn's formulas. For a weight `w`, its gradient `g` and a rate `η`:
+//!
+//! ```text
+//! plain      w -= η·g
+//! momentum   v = μ·v − η·g;  w += v                   Rumelhart, Hinton and Williams 1986
+//! Nesterov   v = μ·v − η·g;  w += μ·v − η·g           Sutskever et al. 2013
+//! Adam       m = β₁·m + (1 − β₁)·g                    Kingma and Ba 2015
+//!            s = β₂·s + (1 − β₂)·g²
+//!            w -= η·√(1 − β₂ᵗ)/(1 − β₁ᵗ) · m/(√s + ε)
+//! ```
+//!
+//! Adam's factor in the update number `t` makes up for averages that start at zero.
 
 use crate::kernels::simd::*;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Rule {
+pub enum Optimizer {
     Sgd { momentum: f64, nesterov: bool },
     Adam { beta_1: f64, beta_2: f64, epsilon: f64 },
 }
 
-impl Rule {
+impl Optimizer {
     /// How many running averages it keeps for each weight.
     pub fn moments(self) -> usize {
         match self {
@@ -17,9 +28,14 @@ impl Rule {
         }
     }
 
+    /// Whether a step is about as long as the rate at most, however large the gradient.
+    pub fn is_bounded(self) -> bool {
+        matches!(self, Self::Adam { .. })
+    }
+
     /// The constants of update number `count`, from 1. `decay` is the L2 term's factor.
     #[inline(always)]
-    pub(super) fn step<T: Real>(self, rate: f64, decay: f64, count: u64) -> Step<T> {
+    pub fn step<T: Real>(self, rate: f64, decay: f64, count: u64) -> Step<T> {
         let (kind, rate, [first, second, epsilon]) = match self {
             Self::Sgd { momentum: 0.0, .. } => (Kind::Plain, rate, [0.0; 3]),
             Self::Sgd { momentum, nesterov: false } => (Kind::Momentum, rate, [momentum, 0.0, 0.0]),
@@ -61,10 +77,10 @@ enum Kind {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Step<T> {
+pub struct Step<T> {
     kind: Kind,
     rate: T,
-    pub decay: T,
+    decay: T,
     epsilon: T,
     keep: [T; 2],
     take: [T; 2],
@@ -72,15 +88,18 @@ pub(super) struct Step<T> {
 
 impl<T: Real> Step<T> {
     /// The new value of one vector of weights, whose averages are at `at` in `moments`.
+    /// `gradient` leaves out the L2 term, which is added here if the vector `decays`.
     #[inline(always)]
     pub fn apply<S: Simd>(
         &self,
         simd: S,
         weight: Vector<T, S>,
         gradient: Vector<T, S>,
+        decays: bool,
         moments: &mut [&mut [T]; 2],
         at: usize,
     ) -> Vector<T, S> {
+        let gradient = if decays { weight.mul_add(self.decay, gradient) } else { gradient };
         // A dead neuron's gradient and averages decay for ever. They are cut to zero while even
         // their squares are still normal numbers.
         let faint = T::of(T::TINY.sqrt() * 1e3);
