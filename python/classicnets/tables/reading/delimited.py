@@ -23,10 +23,6 @@ from classicnets.tables.reading.table import Block, Table, counted, keys
 # Long blocks keep Polars' threads busy, but short lines take far more room parsed than as text.
 BLOCK_CHARACTERS = limits.LONGEST_LINE
 BLOCK_LINES = 100_000
-# The allocator reuses buffers of this size, where longer ones cost fresh pages each time.
-_USUAL_CHARACTERS = 1 << 22
-# But each column of a block costs a call.
-_CHARACTERS_A_COLUMN = 1 << 14
 
 
 class DelimitedTable(Table):
@@ -53,7 +49,6 @@ class DelimitedTable(Table):
     def blocks(self, positions: Sequence[int]) -> Iterator[Block]:
         first, data_rows = self._lines.first, DataRows(self)
         size = min(sum(map(len, first)) // len(first) * BLOCK_LINES, BLOCK_CHARACTERS)
-        size = min(size, max(_USUAL_CHARACTERS, self._width * _CHARACTERS_A_COLUMN))
         is_last = False
         while not is_last:
             cells, lines = self._rows(self._records(size))
@@ -63,11 +58,11 @@ class DelimitedTable(Table):
             yield Block(self, cells[keys(positions)], lines, self._lines.progress)
 
     @property
-    def _guide(self) -> str:
+    def _guide(self) -> bytes:
         # Without a header of our own, Polars would judge width and compression by the first row.
-        return self._separator.join(keys(range(self._width))) + "\n"
+        return (self._separator.join(keys(range(self._width))) + "\n").encode()
 
-    def _records(self, size: int) -> str:
+    def _records(self, size: int) -> bytes:
         """The guide and the next records, in the strict form."""
         text = self._lines.take(size, self._guide)
         try:
@@ -80,7 +75,7 @@ class DelimitedTable(Table):
             )
             raise LineError(reason, self.source, self._line + error.lines - 1) from None
 
-    def _rows(self, text: str) -> tuple[pl.DataFrame, pl.Series]:
+    def _rows(self, text: bytes) -> tuple[pl.DataFrame, pl.Series]:
         try:
             cells = self._parse(text)
         except pl.exceptions.ComputeError:
@@ -94,7 +89,7 @@ class DelimitedTable(Table):
             self._checked_width(text)
         lines = counted(self._line, cells.height)
         self._line += cells.height
-        if '"' in text and text.count("\n") > cells.height + 1:
+        if b'"' in text and text.count(b"\n") > cells.height + 1:
             breaks = _occurrences(cells, "\n")
             lines += breaks.cum_sum() - breaks
             self._line += int(breaks.sum())
@@ -102,31 +97,33 @@ class DelimitedTable(Table):
             cells = cells.with_columns(pl.col(pl.String).str.strip_chars_start(" "))
         return cells, lines
 
-    def _parse(self, text: str) -> pl.DataFrame:
+    def _parse(self, text: bytes) -> pl.DataFrame:
         # As a number, the row "" could not be told from an empty line.
-        is_quoted_gap = self._fewest == 1 and '""' in text
-        if self._numeric and (is_quoted_gap or ("." in text and not self.numbers.shows_points)):
+        is_quoted_gap = self._fewest == 1 and b'""' in text
+        if self._numeric and (is_quoted_gap or (b"." in text and not self.numbers.shows_points)):
             self._numeric = ()
         numeric = self._numeric
         schema = {str(at): pl.Float64 if at in numeric else pl.String for at in range(self._width)}
         # Every column, because Polars overlooks a row that is too long when it skips some.
-        cells = pl.read_csv(text.encode(), separator=self._separator, schema=schema)
-        if numeric and "." in text:
+        cells = pl.read_csv(text, separator=self._separator, schema=schema)
+        if numeric and b"." in text:
             self.numbers.note_points_taken()
         return cells
 
-    def _may_be_ragged(self, text: str, cells: pl.DataFrame) -> bool:
+    def _may_be_ragged(self, text: bytes, cells: pl.DataFrame) -> bool:
         """Polars fills a short row up with nulls."""
         if any(extra.null_count() < cells.height for extra in cells[:, len(self.names) :]):
             return True
         if not cells.to_series(self._fewest - 1).has_nulls():
             return False
-        quoted = _occurrences(cells, self._separator).sum() if '"' in text else 0
-        return text.count(self._separator) - quoted != (cells.height + 1) * (cells.width - 1)
+        quoted = _occurrences(cells, self._separator).sum() if b'"' in text else 0
+        return text.count(self._separator.encode()) - quoted != (cells.height + 1) * (
+            cells.width - 1
+        )
 
-    def _checked_width(self, text: str) -> int:
+    def _checked_width(self, text: bytes) -> int:
         """The length of the longest row. One with a cell too many or too few is an error."""
-        reader = csv.reader(io.StringIO(text), delimiter=self._separator)
+        reader = csv.reader(io.StringIO(text.decode()), delimiter=self._separator)
         widest, line = len(next(reader)), self._line
         try:
             for record in reader:

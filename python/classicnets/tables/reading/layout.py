@@ -51,7 +51,8 @@ def find_layout(
 def _layout(
     lines: Sequence[str], separator: str, options: ReadOptions, known: Sequence[str]
 ) -> Layout | None:
-    lines = list(map(single_spaced, lines)) if separator == ALIGNED else lines
+    if separator == ALIGNED:
+        lines = [single_spaced(line.encode()).decode() for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     records, starts = [], [0]
     try:

@@ -13,6 +13,9 @@ from classicnets.tables import limits
 from classicnets.tables.formats import refuse_other_formats
 from classicnets.tables.reading.header import SAMPLE_ROWS
 
+# Decoded this much at a time, text stays in the cache through the copies that decoding makes.
+_PIECE = 1 << 16
+
 
 class LineSource:
     """`first` holds the first lines, which are still to be read."""
@@ -22,6 +25,8 @@ class LineSource:
         self._size = os.fstat(raw.fileno()).st_size if isinstance(raw, io.BufferedReader) else 0
         self._is_drained = False
         self._held = io.StringIO()
+        # Used again for each block: fresh pages would cost more than the decoding.
+        self._block = io.BytesIO()
         with self._reading():
             stream = xopen(raw, "rb", threads=0)
             if hasattr(stream, "peek"):
@@ -51,16 +56,23 @@ class LineSource:
         """The next line, or nothing at the end."""
         return self._held.readline() or self._rest_of_line(0)
 
-    def take(self, size: int, prefix: str = "") -> str:
-        """`prefix`, and the lines that start within the next `size` characters."""
-        held = self._held.read(size)
-        if len(held) == size:
-            return "".join([prefix, held, "" if held[-1] == "\n" else self._held.readline()])
-        with self._reading():
-            more = self._text.read(size - len(held))
-        self._is_drained = len(held) + len(more) < size
-        begun = len(more) - more.rfind("\n") - 1
-        return "".join([prefix, held, more, self._rest_of_line(begun) if begun else ""])
+    def take(self, size: int, prefix: bytes = b"") -> bytes:
+        """`prefix`, and the lines that start within the next `size` characters, in UTF-8."""
+        block, begun = self._block, 0
+        block.seek(0)
+        block.write(prefix)
+        while size and not self._is_drained:
+            with self._reading():
+                wanted = min(size, _PIECE)
+                piece = self._held.read(wanted) or self._text.read(wanted)
+            block.write(piece.encode())
+            size, self._is_drained = size - len(piece), not piece
+            begun = len(piece) - piece.rfind("\n") - 1 if "\n" in piece else begun + len(piece)
+        if begun:
+            block.write((self._held.readline() or self._rest_of_line(begun)).encode())
+        length = block.tell()
+        block.seek(0)
+        return block.read(length)
 
     def _rest_of_line(self, begun: int) -> str:
         with self._reading():

@@ -17,7 +17,7 @@ _INSIDE_ONE_LINE = r'[^"\n]*+(?:""[^"\n]*+)*'
 # Between tabs, a quote is as often a character as not. A cell that holds a line break as well as a
 # tab would be several rows.
 _INSIDE_TABS = rf'(?:{_INSIDE_ONE_LINE}|[^"\t]*+(?:""[^"\t]*+)*)'
-_ALIGNED_CELL = re.compile(rf'"{_INSIDE_ONE_LINE}"(?![^ \t\n])|[^ \t\n]+')
+_ALIGNED_CELL = re.compile(rf'"{_INSIDE_ONE_LINE}"(?![^ \t\n])|[^ \t\n]+'.encode())
 
 
 class BadQuote(Exception):
@@ -27,30 +27,30 @@ class BadQuote(Exception):
         self.lines = lines
 
 
-def single_spaced(text: str) -> str:
+def single_spaced(text: bytes) -> bytes:
     """Aligned columns, with one space between them."""
-    return "\n".join(" ".join(_ALIGNED_CELL.findall(line)) for line in text.split("\n"))
+    return b"\n".join(b" ".join(_ALIGNED_CELL.findall(line)) for line in text.split(b"\n"))
 
 
 class Quoting:
     def __init__(self, separator: str) -> None:
-        self._separator = separator
+        self._separator = separator.encode()
         inside = {"\t": _INSIDE_TABS, ALIGNED: _INSIDE_ONE_LINE}.get(separator, _INSIDE)
         self._is_lenient = inside != _INSIDE
         ends, spaces = re.escape(separator) + r"\n", "" if separator == ALIGNED else " *"
         quoted = f'"{inside}"(?=[{ends}])'
         # Many cells a call, but not so many that the matcher's stack grows.
-        self._regular = re.compile(f'{quoted}(?:[^"]*+(?<=[{ends}]){quoted}){{0,500}}')
-        self._padded = re.compile(f'{spaces}("{inside}"){spaces}(?=[{ends}])')
-        self._open = re.compile(f'{spaces}"{inside}\\Z')
-        self._opening = re.compile(f'{spaces}"')
-        self._bare = re.compile(f"[^{ends}]*")
+        self._regular = re.compile(f'{quoted}(?:[^"]*+(?<=[{ends}]){quoted}){{0,500}}'.encode())
+        self._padded = re.compile(f'{spaces}("{inside}"){spaces}(?=[{ends}])'.encode())
+        self._open = re.compile(f'{spaces}"{inside}\\Z'.encode())
+        self._opening = re.compile(f'{spaces}"'.encode())
+        self._bare = re.compile(f"[^{ends}]*".encode())
 
-    def strict(self, text: str, next_line: Callable[[], str]) -> str:
+    def strict(self, text: bytes, next_line: Callable[[], str]) -> bytes:
         """Whole lines as whole records: a cell that is open at their end takes further lines."""
         pieces, copied, at = [], 0, 0
-        while (quote := text.find('"', at)) >= 0:
-            start = max(text.rfind(self._separator, at, quote), text.rfind("\n", at, quote)) + 1
+        while (quote := text.find(b'"', at)) >= 0:
+            start = max(text.rfind(self._separator, at, quote), text.rfind(b"\n", at, quote)) + 1
             if start == quote and (cells := self._regular.match(text, start)):
                 at = cells.end()
                 continue
@@ -61,20 +61,20 @@ class Quoting:
                 text, copied, at = text[start:] + more, 0, 0
                 continue
             elif self._opening.match(text, start) and not self._is_lenient:
-                raise BadQuote(sum(piece.count("\n") for piece in pieces))
+                raise BadQuote(sum(piece.count(b"\n") for piece in pieces))
             else:
                 cell = self._bare.match(text, start)
                 assert cell is not None
-                pieces.append('"' + cell[0].replace('"', '""') + '"')
+                pieces.append(b'"' + cell[0].replace(b'"', b'""') + b'"')
             copied = at = cell.end()
-        return "".join([*pieces, text[copied:]]) if pieces else text
+        return b"".join([*pieces, text[copied:]]) if pieces else text
 
-    def _more(self, text: str, start: int, next_line: Callable[[], str]) -> str:
+    def _more(self, text: bytes, start: int, next_line: Callable[[], str]) -> bytes:
         """The lines up to the first that could end the open cell."""
         lines, length = [], len(text) - start
-        while length <= limits.LONGEST_LINE and (line := next_line()):
+        while length <= limits.LONGEST_LINE and (line := next_line().encode()):
             lines.append(line)
             length += len(line)
-            if line.count('"') % 2 or (self._is_lenient and self._separator in line):
+            if line.count(b'"') % 2 or (self._is_lenient and self._separator in line):
                 break
-        return "".join(lines)
+        return b"".join(lines)
