@@ -62,3 +62,13 @@ def test_a_warm_start_goes_on_from_the_weights(scale):
     model = network(max_iter=100, scale=scale, warm_start=True).fit(X, Y)
     losses = model.set_params(max_iter=1).fit(X, Y).loss_curve_
     assert 0.9 * losses[-2] < losses[-1] < losses[-2]
+
+
+def test_it_solves_a_line_and_beats_lbfgs_on_a_curve():
+    x = np.linspace(-1, 1, 40)[:, None]
+    line = network(hidden_layer_sizes=(), alpha=0).fit(x, 2 * x[:, 0] + 1)
+    assert np.mean((line.predict(x) - 2 * x[:, 0] - 1) ** 2) < 1e-12
+    curve = network(hidden_layer_sizes=8, alpha=0, max_iter=50)
+    waves = np.c_[np.sin(4 * x), np.cos(3 * x)]
+    losses = [curve.set_params(solver=solver).fit(x, waves).loss_ for solver in ("lm", "lbfgs")]
+    assert losses[0] < losses[1] / 10

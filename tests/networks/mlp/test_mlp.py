@@ -126,10 +126,10 @@ def test_a_scikit_learn_model_is_taken_over_and_trained_on(task, solver, tmp_pat
     assert_twins(ours, theirs)
 
 
-def test_a_taken_over_adaptive_schedule_lowers_the_rate_when_scikit_learn_does():
-    blank, theirs, y = pair(
-        "multiclass", solver="sgd", learning_rate="adaptive", tol=1, n_iter_no_change=3, max_iter=7
-    )
+@pytest.mark.parametrize("momentum", [0, 0.9])
+def test_a_taken_over_adaptive_schedule_lowers_the_rate_when_scikit_learn_does(momentum):
+    adaptive = {"solver": "sgd", "learning_rate": "adaptive", "tol": 1, "n_iter_no_change": 3}
+    blank, theirs, y = pair("multiclass", max_iter=7, momentum=momentum, **adaptive)
     ours = type(blank).from_sklearn(theirs.fit(X, y))
     for _ in range(9):
         assert_twins(ours.partial_fit(X, y), theirs.partial_fit(X, y))
@@ -200,18 +200,6 @@ def test_class_weights_even_out_identical_rows(parameters, class_weight):
     )
     model.fit(np.ones((4, 2)), [0, 0, 0, 1])
     assert model.predict_proba([[1, 1]])[0, 1] == pytest.approx(0.5, abs=0.03)
-
-
-def test_levenberg_marquardt_solves_a_line_and_beats_lbfgs_on_a_curve():
-    x = np.linspace(-1, 1, 40)[:, None]
-    line = MLPRegressor(hidden_layer_sizes=(), solver="lm", alpha=0).fit(x, 2 * x[:, 0] + 1)
-    assert np.mean((line.predict(x) - 2 * x[:, 0] - 1) ** 2) < 1e-12
-    curve = MLPRegressor(
-        hidden_layer_sizes=8, activation="tanh", alpha=0, max_iter=50, random_state=0
-    )
-    waves = np.c_[np.sin(4 * x), np.cos(3 * x)]
-    losses = [curve.set_params(solver=solver).fit(x, waves).loss_ for solver in ("lm", "lbfgs")]
-    assert losses[0] < losses[1] / 10
 
 
 @pytest.mark.parametrize(

@@ -47,22 +47,16 @@ class LayeredNetwork(Estimator[M]):
         """The number of output neurons."""
         return self.model_.n_outputs
 
-    def _untrained(self, coefs: Any, intercepts: Any, columns: scaling.Columns | None) -> State:
-        """The state of a network with these weights, scaled by `columns` if there are any."""
+    def _untrained(self, coefs: Any, intercepts: Any) -> State:
+        """The state of a network with these weights, and no scaling."""
         features = len(coefs[0])
         plain = {"feature_offset": np.zeros(features), "feature_scale": np.ones(features)}
-        return {
-            **(plain if columns is None else columns.state(self.scale)),
-            "coefs": coefs,
-            "intercepts": intercepts,
-            "n_iter": 0,
-            "rows_seen": 0,
-            "loss_curve": np.empty(0),
-            "moments": np.empty(0),
-            "updates": 0,
-            "rate_factor": 1.0,
-            "stale_epochs": 0,
-        }
+        return {"coefs": coefs, "intercepts": intercepts, **plain}
+
+    def _scaling(self, rows: Any, weights: Array) -> State:
+        if self.scale is None:
+            return {}
+        return scaling.Columns.of(rows, weights, self._quietly).state(self.scale)
 
     @staticmethod
     def _check_declared(classes: Any, known: Array | None) -> None:
@@ -76,9 +70,6 @@ class LayeredNetwork(Estimator[M]):
 
     def _keep_model(self, state: State) -> None:
         self.model_ = registry.of(self).model_class()(**state)
-
-    def _columns(self, rows: Any, weights: Array) -> scaling.Columns | None:
-        return scaling.Columns.of(rows, weights, self._quietly) if self.scale else None
 
     def _train(
         self, state: State, settings: Settings, supply: Supply, held_out: Examples | None = None

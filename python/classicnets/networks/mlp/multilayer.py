@@ -191,7 +191,7 @@ class MultilayerPerceptron(LayeredNetwork[M]):
         self._check_solver(sum((inputs + 1) * width for inputs, width in pairwise(sizes)))
         if not earlier:
             coefs, intercepts = self._initial_weights(sizes, rows.dtype, random)
-            state |= self._untrained(coefs, intercepts, self._columns(rows, weights))
+            state |= self._untrained(coefs, intercepts) | self._scaling(rows, weights)
         state |= self._functions(state)
         examples = self._examples(state, rows, y, weights)
         if self.scale and not earlier and examples.targets.ndim == 2:
@@ -328,8 +328,6 @@ class MultilayerPerceptron(LayeredNetwork[M]):
                 f"hidden_layer_sizes does not match coefs, whose hidden layers are {hidden}."
             )
         layers = [[np.asarray(part, dtype) for part in parts] for parts in (coefs, intercepts)]
-        state = (
-            model._untrained(layers[0], layers[1], None) | {"n_features": len(coefs[0])} | described
-        )
+        state = model._untrained(layers[0], layers[1]) | {"n_features": len(coefs[0])} | described
         model._keep_model(state | model._functions(state))
         return model

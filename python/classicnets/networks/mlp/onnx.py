@@ -43,7 +43,7 @@ def _classifier(model: MLPClassifierModel, graph: Graph, rows: str) -> dict[str,
         label = _label(graph, sums, model)
     if model.out_activation == "softmax":
         shares = graph("Softmax", sums, axis=1)
-    elif len(model.intercepts[-1]) < len(classes):
+    elif model.n_outputs < len(classes):
         # Softmax keeps the digits of a small probability, which a runtime's sigmoid may not.
         shares = graph("Softmax", graph("Pad", sums, [0, 1, 0, 0]), axis=1)
     else:
@@ -95,7 +95,7 @@ def _is_on(graph: Graph, sums: str, dtype: Any) -> str:
 
 
 def _label(graph: Graph, sums: str, model: LayeredClassifier) -> Output:
-    if len(model.intercepts[-1]) < len(model.classes):
+    if model.n_outputs < len(model.classes):
         codes = graph("Reshape", _is_on(graph, sums, model.dtype.type), [-1])
     else:
         codes = graph("Reshape", graph("ArgMax", sums, axis=1), [-1])
@@ -103,7 +103,7 @@ def _label(graph: Graph, sums: str, model: LayeredClassifier) -> Output:
 
 
 def _flat_if_single(graph: Graph, values: str, dtype: Any, model: LayeredModel) -> Output:
-    width = len(model.intercepts[-1])
+    width = model.n_outputs
     if width == 1:
         return Output(graph("Reshape", values, [-1]), dtype)
     return Output(values, dtype, width)

@@ -146,7 +146,7 @@ class Perceptron(ClassifierMixin, LayeredNetwork[PerceptronModel]):
         else:
             classes = present if classes is None else targets.labels(classes, None, "classes")[0]
             zeros = np.zeros((rows.shape[1], neurons_for(classes)), rows.dtype)
-            state |= self._untrained([zeros], [zeros[0]], self._columns(rows, weights))
+            state |= self._untrained([zeros], [zeros[0]]) | self._scaling(rows, weights)
             state["classes"] = classes
         state |= {
             "activation": "identity",

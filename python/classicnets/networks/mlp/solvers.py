@@ -79,9 +79,9 @@ def train(
     `keep` gets the new state at the end or, on Ctrl-C, that of the last whole epoch.
     """
     design, start = Design.of(state), flat(state["coefs"], state["intercepts"])
-    resumed = _resumed(state, start) if settings.resuming else None
-    resumed = resumed if state.get("solver") == settings.solver else None
-    trainer = _core.MlpTrainer(design.core(start), settings, state["rows_seen"], resumed)
+    is_resumed = settings.resuming and state.get("solver") == settings.solver
+    resumed = _resumed(state, start.dtype) if is_resumed else None
+    trainer = _core.MlpTrainer(design.core(start), settings, state.get("rows_seen", 0), resumed)
     examples, validation_set = _for_core(supply), held_out.for_core() if held_out else None
 
     def keep_learnt() -> None:
@@ -96,7 +96,7 @@ def train(
                 **curves,
                 "n_iter": len(history),
                 "rows_seen": rows_seen,
-                "loss_curve": np.concatenate([state["loss_curve"], history[:, 0]]),
+                "loss_curve": np.concatenate([state.get("loss_curve", []), history[:, 0]]),
                 "solver": settings.solver,
                 "moments": moments,
                 "updates": updates,
@@ -133,7 +133,7 @@ def _for_core(supply: Supply) -> Any:
     return lambda: map(Examples.for_core, supply())
 
 
-def _resumed(state: State, weights: Array) -> tuple[Array, int, float, float, int]:
+def _resumed(state: State, dtype: np.dtype[Any]) -> tuple[Array, int, float, float, int]:
     moments, best_loss = state["moments"], state["loss_curve"].min(initial=np.inf)
     counts = state["updates"], state["rate_factor"], best_loss, state["stale_epochs"]
-    return moments.astype(weights.dtype, copy=False), *counts
+    return moments.astype(dtype, copy=False), *counts

@@ -21,17 +21,15 @@ def state_of(model: Any, kind: type) -> State:
         "rows_seen": fitted.t_,
         "loss_curve": np.asarray(getattr(fitted, "loss_curve_", [fitted.loss_]), np.float64),
     }
-    if optimizer := getattr(fitted, "_optimizer", None):
-        is_adam, layers = hasattr(optimizer, "ms"), len(fitted.coefs_)
-        averages = [optimizer.ms, optimizer.vs] if is_adam else [optimizer.velocities]
-        moments = np.concatenate([flat(each[:layers], each[layers:]) for each in averages])
-        state |= {
-            "solver": "adam" if is_adam else "sgd",
-            "moments": moments if is_adam or optimizer.momentum > 0 else moments[:0],
-            "updates": optimizer.t if is_adam else 0,
-            "stale_epochs": getattr(fitted, "_no_improvement_count", 0),
-            "rate_factor": 1.0
-            if is_adam
-            else optimizer.learning_rate / optimizer.learning_rate_init,
-        }
-    return state
+    if not (optimizer := getattr(fitted, "_optimizer", None)):
+        return state
+    if hasattr(optimizer, "ms"):
+        averages = [optimizer.ms, optimizer.vs]
+        state |= {"solver": "adam", "updates": optimizer.t, "rate_factor": 1.0}
+    else:
+        averages = [optimizer.velocities] if optimizer.momentum > 0 else []
+        factor = optimizer.learning_rate / optimizer.learning_rate_init
+        state |= {"solver": "sgd", "updates": 0, "rate_factor": factor}
+    layers = len(fitted.coefs_)
+    moments = np.ravel([flat(each[:layers], each[layers:]) for each in averages])
+    return state | {"moments": moments, "stale_epochs": getattr(fitted, "_no_improvement_count", 0)}
