@@ -1,6 +1,9 @@
 //! PNN and GRNN.
 
+mod segments;
 mod shards;
+
+use std::sync::Arc;
 
 use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
@@ -8,13 +11,16 @@ use pyo3::prelude::*;
 use super::arrays::{Table, into_matrix, matrix, new_matrix, optional_slice, slice};
 use super::call::Call;
 use crate::networks::radial;
+use crate::networks::radial::segments::Segment;
+use crate::networks::radial::shards::Scope;
+use segments::{GrnnSegment, PnnSegment};
 use shards::kind_named;
 
 type Vector<'py, T = f64> = Bound<'py, PyArray1<T>>;
 type Matrix<'py> = Bound<'py, PyArray2<f64>>;
 
 #[pyclass(frozen, module = "classicnets._core")]
-struct Pnn(radial::Pnn);
+struct Pnn(Arc<radial::Pnn>);
 
 #[pymethods]
 impl Pnn {
@@ -36,8 +42,12 @@ impl Pnn {
             (slice(&gain)?, optional_slice(&priors)?, optional_slice(&costs)?);
         call.run(py, |runtime| {
             radial::Pnn::new(runtime, patterns, gain, weights, labels, classes, priors, costs)
-                .map(Self)
+                .map(|network| Self(network.into()))
         })
+    }
+
+    fn without(&self, removed: PyReadonlyArray1<i64>) -> PyResult<PnnSegment> {
+        Ok(PnnSegment(Segment::new(self.0.clone(), slice(&removed)?)?.into()))
     }
 
     fn probabilities<'py>(
@@ -100,13 +110,14 @@ impl Pnn {
         call: Call,
     ) -> PyResult<Matrix<'py>> {
         let (data, kind) = (rows.data()?, kind_named(kind)?);
-        let partial = call.run(py, |runtime| self.0.partial(runtime, data, spread, kind))?;
+        let partial =
+            call.run(py, |runtime| self.0.partial(runtime, data, spread, kind, Scope::default()))?;
         into_matrix(py, partial, kind.width(self.0.classes()))
     }
 }
 
 #[pyclass(frozen, module = "classicnets._core")]
-struct Grnn(radial::Grnn);
+struct Grnn(Arc<radial::Grnn>);
 
 #[pymethods]
 impl Grnn {
@@ -122,8 +133,13 @@ impl Grnn {
         let (patterns, weights, targets) = (patterns.data()?, slice(&weights)?, matrix(&targets)?);
         let gain = slice(&gain)?;
         call.run(py, |runtime| {
-            radial::Grnn::new(runtime, patterns, gain, weights, targets).map(Self)
+            radial::Grnn::new(runtime, patterns, gain, weights, targets)
+                .map(|network| Self(network.into()))
         })
+    }
+
+    fn without(&self, removed: PyReadonlyArray1<i64>) -> PyResult<GrnnSegment> {
+        Ok(GrnnSegment(Segment::new(self.0.clone(), slice(&removed)?)?.into()))
     }
 
     fn means<'py>(
@@ -166,7 +182,8 @@ impl Grnn {
         call: Call,
     ) -> PyResult<Matrix<'py>> {
         let (data, kind) = (rows.data()?, kind_named(kind)?);
-        let partial = call.run(py, |runtime| self.0.partial(runtime, data, spread, kind))?;
+        let partial =
+            call.run(py, |runtime| self.0.partial(runtime, data, spread, kind, Scope::default()))?;
         into_matrix(py, partial, kind.width(self.0.outputs()))
     }
 }
@@ -180,8 +197,8 @@ enum Network<'py> {
 impl Network<'_> {
     fn validated(&self) -> &dyn radial::Validated {
         match self {
-            Self::Pnn(network) => &network.get().0,
-            Self::Grnn(network) => &network.get().0,
+            Self::Pnn(network) => &*network.get().0,
+            Self::Grnn(network) => &*network.get().0,
         }
     }
 }
@@ -266,6 +283,7 @@ fn weights_under_priors<'py>(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    segments::register(module)?;
     shards::register(module)?;
     module.add_function(wrap_pyfunction!(weights_under_priors, module)?)?;
     module.add_class::<Pnn>()?;

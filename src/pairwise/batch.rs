@@ -15,10 +15,12 @@ use crate::matrix::Aligned;
 /// 16 tiles are 6 KB on AVX2 and 12 KB on AVX-512.
 pub(super) const MOST_TILES: usize = 16;
 
-/// Keeps each query from meeting the prototypes that share its mark.
-pub struct LeaveOut {
-    by_slot: Both,
-    by_row: Both,
+/// Prototypes that queries do not meet.
+pub enum LeaveOut {
+    /// For each query, those that share its mark.
+    Marked { by_slot: Both, by_row: Both },
+    /// The same for every query: for each tile, a bit for each of its rows.
+    Removed(Vec<u8>),
 }
 
 impl LeaveOut {
@@ -26,7 +28,7 @@ impl LeaveOut {
         // A distinct normal float32 for each mark, so that either precision compares them exactly.
         let as_float = |&mark: &u32| f64::from(f32::from_bits(f32::MIN_POSITIVE.to_bits() + mark));
         let as_floats = |marks: &[u32]| Both::new(collected(marks.iter().map(as_float))?);
-        Ok(Self { by_slot: as_floats(by_slot)?, by_row: as_floats(by_row)? })
+        Ok(Self::Marked { by_slot: as_floats(by_slot)?, by_row: as_floats(by_row)? })
     }
 }
 
@@ -173,11 +175,15 @@ impl<T: Real> Batch<T> {
     #[inline(always)]
     fn leave_out<S: Simd>(&mut self, simd: S, panel: &Panel<T>, leave_out: &LeaveOut) {
         let lanes = lanes::<T, S>();
+        let (by_slot, by_row) = match leave_out {
+            LeaveOut::Marked { by_slot, by_row } => (by_slot, by_row),
+            LeaveOut::Removed(tiles) => return self.remove(simd, &tiles[self.tiles.clone()]),
+        };
         let mut marks = [T::ZERO; MAX_PANEL];
         for (mark, &row) in marks.iter_mut().zip(&panel.rows) {
-            *mark = T::pick(&leave_out.by_row)[row];
+            *mark = T::pick(by_row)[row];
         }
-        let theirs = &T::pick(&leave_out.by_slot).as_chunks::<ROWS>().0[self.tiles.clone()];
+        let theirs = &T::pick(by_slot).as_chunks::<ROWS>().0[self.tiles.clone()];
         for (theirs, scores) in
             theirs.iter().zip(self.scores.chunks_exact_mut(VECTORS * ROWS * lanes))
         {
@@ -194,6 +200,23 @@ impl<T: Real> Batch<T> {
             }
         }
         self.find_bests(simd);
+    }
+
+    #[inline(always)]
+    fn remove<S: Simd>(&mut self, simd: S, tiles: &[u8]) {
+        let lanes = lanes::<T, S>();
+        for (&rows, scores) in
+            tiles.iter().zip(self.scores.chunks_exact_mut(VECTORS * ROWS * lanes))
+        {
+            for (r, half) in
+                Tiles(rows.into()).flat_map(|r| (0..VECTORS).map(move |half| (r, half)))
+            {
+                scores[(half * ROWS + r) * lanes..][..lanes].fill(T::NEG_INFINITY);
+            }
+        }
+        if tiles.iter().any(|&rows| rows != 0) {
+            self.find_bests(simd);
+        }
     }
 }
 

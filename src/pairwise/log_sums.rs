@@ -9,7 +9,7 @@ use std::f64::consts::LN_2;
 use super::sums::{
     Cutoff, EXP2_ROUNDINGS, HEADROOM, Losses, SumError, Values, as_gap, narrowed, shares,
 };
-use super::{Batch, Merge, Panel, Query, Reduction, Rounding, lowest};
+use super::{Batch, LeaveOut, Merge, Panel, Query, Reduction, Rounding, lowest};
 use crate::error::{Result, filled};
 use crate::kernels::simd::*;
 use crate::kernels::tile::{ROWS, VECTORS};
@@ -19,6 +19,7 @@ pub struct GroupLogSums<'a> {
     pub values: &'a Values,
     pub gamma: f64,
     pub cutoff: Cutoff,
+    pub leave_out: Option<&'a LeaveOut>,
     /// A relative error at which the rounded tier is not worth trying.
     pub hopeless: f64,
 }
@@ -113,6 +114,10 @@ impl<T: Real> Reduction<T> for GroupLogSums<'_> {
     fn accepts(&self, rounding: &Rounding) -> bool {
         self.cutoff.fits::<T>(self.values)
             && rounding.error(0.0) * self.gamma * LN_2 < self.hopeless
+    }
+
+    fn leave_out(&self) -> Option<&LeaveOut> {
+        self.leave_out
     }
 
     fn start(&self, panel: &Panel<T>) -> Result<Running<T>> {

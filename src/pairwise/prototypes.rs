@@ -135,7 +135,7 @@ impl Prototypes {
     }
 
     /// The slot of each prototype.
-    pub(super) fn slots(&self) -> Result<Vec<u32>> {
+    pub fn slots(&self) -> Result<Vec<u32>> {
         let mut slots = filled(&[self.count()], 0)?;
         self.order.iter().zip(0..).for_each(|(&index, slot)| slots[index] = slot);
         Ok(slots)

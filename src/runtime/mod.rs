@@ -34,6 +34,7 @@ pub struct Runtime<'a> {
     watcher: Option<(Watcher<'a>, ThreadId)>,
     last_poll: Mutex<Option<Instant>>,
     unreported: AtomicU64,
+    is_counting: AtomicBool,
     cancelled: AtomicBool,
 }
 
@@ -47,6 +48,7 @@ impl<'a> Runtime<'a> {
             watcher: None,
             last_poll: Mutex::new(None),
             unreported: AtomicU64::new(0),
+            is_counting: AtomicBool::new(true),
             cancelled: AtomicBool::new(false),
         }
     }
@@ -61,7 +63,17 @@ impl<'a> Runtime<'a> {
 
     /// Counts finished units of work (rows, epochs) toward the watcher's next call.
     pub fn advance(&self, units: usize) {
-        self.unreported.fetch_add(units as u64, Relaxed);
+        if self.is_counting.load(Relaxed) {
+            self.unreported.fetch_add(units as u64, Relaxed);
+        }
+    }
+
+    /// Runs work whose units have been counted once already.
+    pub fn uncounted<R>(&self, work: impl FnOnce() -> R) -> R {
+        let was_counting = self.is_counting.swap(false, Relaxed);
+        let outcome = work();
+        self.is_counting.store(was_counting, Relaxed);
+        outcome
     }
 
     /// The units that the watcher has not been told of.

@@ -44,6 +44,12 @@ def united(parts: Sequence[Array]) -> tuple[Array, list[Array]]:
     return labels[is_new], [codes[start:end] for start, end in bounds]
 
 
+def is_among(labels: Array, others: Array) -> Array:
+    """Which of `labels` are in `others`."""
+    codes, other_codes = united([labels, others])[1]
+    return np.isin(codes, other_codes)
+
+
 def unrounded(array: Array, cells: Array) -> Array:
     """NumPy joins large integers with signed ones, or with floats, by rounding them to floats."""
     if array.dtype.kind != "f" or not (np.abs(array) >= 2**53).any():

@@ -121,8 +121,7 @@ class Store:
         `keeping` is given: those labels then stay."""
         declared = self.declared if keeping is None else keeping
         if keeping is None and declared is not None and len(declared):
-            _, (own, gone) = labelling.united([declared, self.labels_at(indices)])
-            declared = declared[~np.isin(own, gone)]
+            declared = declared[~labelling.is_among(declared, self.labels_at(indices))]
         segments = [
             segment.without(slots) if len(slots) else segment
             for segment, _, slots in self._located(indices)

@@ -5,13 +5,14 @@
 //! targets' mean distance from it *under those weights*, and that is at most half their range.
 //! So targets with no weight for a query cost it nothing, however large they are.
 
+use super::shards::Scope;
 use super::targets::Output;
 use super::{Evaluation, Layer, Shape, Validated, gamma};
 use crate::error::{Result, collected, copied, filled, require, reserve};
 use crate::matrix::{Data, Matrix};
 use crate::pairwise::Query;
 use crate::pairwise::scatter::Scatter;
-use crate::pairwise::sums::{Cutoff, SumError, Sums};
+use crate::pairwise::sums::{Cutoff, KernelSums, SumError, Sums};
 use crate::runtime::Runtime;
 
 /// The terms' relative error, in tolerances, that suits any targets: their mean distance from their
@@ -76,7 +77,7 @@ impl Grnn {
     /// Fills `out`, rows by outputs.
     pub fn means(&self, runtime: &Runtime, data: Data, spread: f64, out: &mut [f64]) -> Result<()> {
         require!(out.len() == data.rows() * self.outputs(), "the output must be rows by outputs");
-        self.with_sums(runtime, data, spread, false, out, |sums, _, out| {
+        self.with_sums(runtime, data, spread, None, out, |sums, _, out| {
             for ((out, sum), output) in out.iter_mut().zip(&sums[1..]).zip(&self.outputs) {
                 *out = output.restored(sum / sums[0]);
             }
@@ -98,7 +99,7 @@ impl Grnn {
             [means.len(), deviations.len()] == [data.rows() * count; 2],
             "the outputs must be rows by outputs"
         );
-        self.scaled_moments(runtime, data, spread, false, means, Some(&mut *deviations))?;
+        self.scaled_moments(runtime, data, spread, None, means, Some(&mut *deviations))?;
         for ((mean, deviation), output) in
             means.iter_mut().zip(deviations).zip(self.outputs.iter().cycle())
         {
@@ -114,13 +115,13 @@ impl Grnn {
         runtime: &Runtime,
         data: Data,
         spread: f64,
-        is_shard: bool,
+        shard: Option<Scope>,
         means: &mut [f64],
         variances: Option<&mut [f64]>,
     ) -> Result<Vec<f64>> {
         let (count, layer) = (self.outputs(), &self.layer);
         let mut firsts = filled(&[data.rows(), count + 3], 0.0)?;
-        self.with_sums(runtime, data, spread, is_shard, &mut firsts, |sums, nearest, out| {
+        self.with_sums(runtime, data, spread, shard, &mut firsts, |sums, nearest, out| {
             out[..2].copy_from_slice(&[nearest, 1.0 / sums[0]]);
             out[2..].iter_mut().zip(&sums[1..]).for_each(|(out, sum)| *out = sum / sums[0]);
         })?;
@@ -138,7 +139,7 @@ impl Grnn {
             gamma: gamma(spread)?,
             // A square root follows, so all but the weights' own depth counts twice.
             bits: (2.0 * layer.cutoff.exact - layer.values.depth).min(1000.0),
-            leave_out: None,
+            leave_out: shard.and_then(|scope| scope.leave_out),
             coefficients: Matrix::new(&firsts, count + 3)?,
             here: Matrix::new(means, count)?,
             there: Matrix::new(&there, count)?,
@@ -152,19 +153,22 @@ impl Grnn {
         runtime: &Runtime,
         data: Data,
         spread: f64,
-        is_shard: bool,
+        shard: Option<Scope>,
         out: &mut [f64],
         write: impl Fn(&[f64], f64, &mut [f64]) + Sync,
     ) -> Result<()> {
         let gamma = [gamma(spread)?];
         // A shard's mean is weighed against others', whose distance from it is not known here.
-        let coarsest = if is_shard { ALWAYS_ENOUGH } else { COARSEST } * self.layer.tolerance;
+        let coarsest =
+            if shard.is_some() { ALWAYS_ENOUGH } else { COARSEST } * self.layer.tolerance;
         let finish = |sums: &mut Sums, query: &Query, out: &mut [f64]| {
             let (error, nearest) = (sums.error(query, 0), sums.nearest(query.lane));
             write(sums.of(query.lane), nearest, out);
             error.relative <= coarsest && self.are_certain(sums.of(query.lane), error)
         };
-        self.layer.prototypes.reduce(runtime, &self.layer.sums(&gamma, coarsest), data, out, finish)
+        let leave_out = shard.and_then(|scope| scope.leave_out);
+        let reduction = KernelSums { leave_out, ..self.layer.sums(&gamma, coarsest) };
+        self.layer.prototypes.reduce(runtime, &reduction, data, out, finish)
     }
 
     /// Whether each mean is within a tolerance of its targets' range, and within three of their

@@ -10,6 +10,7 @@ mod grnn;
 mod leave_one_out;
 mod pnn;
 mod priors;
+pub mod segments;
 pub mod shards;
 mod targets;
 
@@ -17,6 +18,8 @@ pub use grnn::Grnn;
 pub use leave_one_out::{Evaluation, HeldOut, Validated};
 pub use pnn::Pnn;
 pub use priors::{class_weights, weights_under_priors};
+
+use std::sync::OnceLock;
 
 use crate::error::{Result, collected, filled, require};
 use crate::matrix::{Data, Matrix};
@@ -36,6 +39,8 @@ pub struct Layer {
     values: Values,
     /// The pattern that each prototype is.
     patterns: Vec<usize>,
+    /// The slot of each prototype, once a removal has asked.
+    slots: OnceLock<Vec<u32>>,
     /// The weight that is 1 in `values`.
     unit_weight: f64,
     tolerance: f64,
@@ -88,7 +93,23 @@ impl Layer {
         let bits = values.bits(DROPPED * tolerance);
         let cutoff =
             Cutoff { rounded: bits + shape.leverage.rounded, exact: bits + shape.leverage.exact };
-        Ok(Self { prototypes, values, patterns, unit_weight, tolerance, cutoff })
+        Ok(Self {
+            prototypes,
+            values,
+            patterns,
+            slots: OnceLock::new(),
+            unit_weight,
+            tolerance,
+            cutoff,
+        })
+    }
+
+    fn slots(&self) -> Result<&[u32]> {
+        if let Some(slots) = self.slots.get() {
+            return Ok(slots);
+        }
+        let slots = self.prototypes.slots()?;
+        Ok(self.slots.get_or_init(|| slots))
     }
 
     fn sums<'a>(&'a self, gammas: &'a [f64], hopeless: f64) -> KernelSums<'a> {

@@ -85,6 +85,11 @@ impl Pnn {
         self.class_weights.len()
     }
 
+    /// What a weight in this class was multiplied by.
+    pub(super) fn prior_factor(&self, class: usize) -> f64 {
+        self.prior_factors.as_ref().map_or(1.0, |factors| factors[class])
+    }
+
     /// Fills `out`, rows by classes.
     pub fn probabilities(
         &self,
@@ -220,7 +225,7 @@ impl Pnn {
         // Nothing is skipped, so a deep cutoff costs nothing.
         let cutoff = self.sums_to_decide(&[], 0.0).cutoff;
         let hopeless = LOG_TOLERANCES * self.layer.tolerance;
-        GroupLogSums { values: &self.layer.values, gamma, cutoff, hopeless }
+        GroupLogSums { values: &self.layer.values, gamma, cutoff, leave_out: None, hopeless }
     }
 
     /// Whether each class's log share is within ten tolerances, plus one tolerance of its own size.
@@ -303,7 +308,7 @@ impl Validated for Pnn {
     }
 
     fn importance(&self, pattern: usize) -> f64 {
-        self.prior_factors.as_ref().map_or(1.0, |factors| factors[self.labels[pattern] as usize])
+        self.prior_factor(self.labels[pattern] as usize)
     }
 
     fn add_own(&self, pattern: usize, weight: f64, sums: &mut [f64]) {

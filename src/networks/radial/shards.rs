@@ -3,14 +3,16 @@
 //!
 //! The shards share one gain, and their weights, priors included, add up to 1 over all of them.
 
+use std::f64::consts::LN_2;
+
 use super::decision::{Regrets, decide};
 use super::pnn::{log_faded, log_total, log_volume};
 use super::{DROPPED, Grnn, Pnn, SINGLE_TOLERANCE, Validated, gamma};
 use crate::error::{Error, Result, collected, copied, filled, require};
 use crate::matrix::{Data, Matrix};
-use crate::pairwise::Query;
-use crate::pairwise::log_sums::{LogSums, Scaled};
-use crate::pairwise::sums::{SumError, Sums, shares};
+use crate::pairwise::log_sums::{GroupLogSums, LogSums, Scaled};
+use crate::pairwise::sums::{Cutoff, KernelSums, SumError, Sums, shares};
+use crate::pairwise::{LeaveOut, Query};
 use crate::runtime::Runtime;
 
 /// The relative error of rough sums. They settle every lead of more than 1%.
@@ -55,6 +57,20 @@ impl Kind {
     }
 }
 
+/// What a shard must allow for that was not known when it was packed.
+#[derive(Clone, Copy, Default)]
+pub struct Scope<'a> {
+    pub leave_out: Option<&'a LeaveOut>,
+    /// How much more one class's terms will count than another's, in bits.
+    pub leverage: f64,
+}
+
+impl Scope<'_> {
+    fn deepened(self, cutoff: Cutoff) -> Cutoff {
+        Cutoff { rounded: cutoff.rounded + self.leverage, exact: cutoff.exact + self.leverage }
+    }
+}
+
 impl Pnn {
     pub fn partial(
         &self,
@@ -62,6 +78,7 @@ impl Pnn {
         data: Data,
         spread: f64,
         kind: Kind,
+        scope: Scope,
     ) -> Result<Vec<f64>> {
         let (layer, gamma) = (self.layer(), gamma(spread)?);
         let mut out = filled(&[data.rows(), kind.width(self.classes())], 0.0)?;
@@ -76,6 +93,8 @@ impl Pnn {
                     Accuracy::Exact => self.sums_to_decide(gammas, coarsest),
                     _ => layer.sums(gammas, coarsest),
                 };
+                let cutoff = scope.deepened(reduction.cutoff);
+                let reduction = KernelSums { cutoff, leave_out: scope.leave_out, ..reduction };
                 let write = |sums: &mut Sums, query: &Query, out: &mut [f64]| {
                     out[0] = sums.nearest(query.lane);
                     for (out, sum) in out[1..].iter_mut().zip(sums.of(query.lane)) {
@@ -97,9 +116,11 @@ impl Pnn {
                     }
                     let (nearest, log_total) = log_total(classes.clone(), gamma);
                     let shares = classes.map(|class| log_faded(class, nearest, gamma) - log_total);
+                    let shares = shares.map(|share| (share + scope.leverage * LN_2).min(0.0));
                     self.logarithms_are_certain(sums, query, nearest, shares)
                 };
-                layer.prototypes.reduce(runtime, &self.log_sums(gamma), data, &mut out, write)?;
+                let reduction = GroupLogSums { leave_out: scope.leave_out, ..self.log_sums(gamma) };
+                layer.prototypes.reduce(runtime, &reduction, data, &mut out, write)?;
             }
             Kind::Moments { .. } => return Err(Error::Invalid("a PNN has no moments".into())),
         }
@@ -114,6 +135,7 @@ impl Grnn {
         data: Data,
         spread: f64,
         kind: Kind,
+        scope: Scope,
     ) -> Result<Vec<f64>> {
         let Kind::Moments { deviations } = kind else {
             return Err(Error::Invalid("a GRNN has no class sums".into()));
@@ -122,7 +144,7 @@ impl Grnn {
         let mut means = filled(&[data.rows(), count], 0.0)?;
         let mut variances = filled(&[data.rows(), count], 0.0)?;
         let wanted = deviations.then_some(&mut variances[..]);
-        let firsts = self.scaled_moments(runtime, data, spread, true, &mut means, wanted)?;
+        let firsts = self.scaled_moments(runtime, data, spread, Some(scope), &mut means, wanted)?;
         let mut out = filled(&[data.rows(), kind.width(count)], 0.0)?;
         for (row, out) in out.chunks_exact_mut(kind.width(count)).enumerate() {
             let first = &firsts[row * (count + 3)..];

@@ -52,6 +52,10 @@ impl Output {
         Self { centre, unit, low, high, least, resolution, precision }
     }
 
+    pub fn range(&self) -> (f64, f64) {
+        (self.low, self.high)
+    }
+
     pub fn scaled(&self, target: f64) -> f64 {
         (target - self.centre) / self.unit
     }

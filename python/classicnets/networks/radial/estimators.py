@@ -7,11 +7,12 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
+from classicnets import _core
 from classicnets.core import parameters, targets, validation
-from classicnets.core.estimator import Estimator, Fitted, progress, training_rows
+from classicnets.core.estimator import Estimator, Fitted, progress, training_rows, updating
 from classicnets.core.parameters import Interval, StrOptions
 from classicnets.core.state import Array, State
-from classicnets.networks.radial.model import GRNNModel, PNNModel, RadialModel
+from classicnets.networks.radial.model import SCALING, GRNNModel, PNNModel, RadialModel
 from classicnets.networks.radial.search import Wanted
 
 M = TypeVar("M", bound=RadialModel)
@@ -47,27 +48,63 @@ class RadialNetwork(Estimator[M]):
         curve, names = self.model_.spread_curve, ("spread", "score", "risk", "squared_error")
         return None if curve is None else dict(zip(names, curve.T, strict=True))
 
-    def _store(self, kind: type[M], earlier: M | None, state: State, added: State) -> Self:
-        """`added` has the fields with an entry a pattern. Float64 rows make a model float64."""
-        if earlier is not None:
-            added = {
-                n: np.concatenate([state.get(n, getattr(earlier, n)), added[n]]) for n in added
-            }
-            model = earlier.replace(**state | added)
-        else:
-            ones = np.ones(state["n_features"])
-            unscaled: State = {
-                "feature_offset": 0 * ones,
-                "feature_scale": ones,
-                "feature_widths": ones,
-            }
-            model = kind(**state, **added, **unscaled, spread=1.0)
-        wanted = Wanted(self.spread, self.scale, self.per_feature)
-        if not wanted.is_met_by(model):
-            with progress(self, None, "row", delay=0 if wanted.searches else np.inf) as call:
-                model = wanted.settled(model, call)
-        self.model_ = model
+    def remove(self, indices: Any) -> Self:
+        """Forget these rows of `patterns_`. Later indices close up, as in a fit without them.
+
+        A spread that was searched for is kept, with its scaling.
+        """
+        with updating(self):
+            earlier = self.model_
+            model = self._without(earlier, gone := earlier.removable(indices))
+            if earlier.searched_rows:
+                # The rows that take their place then count toward the next search.
+                left = max(earlier.searched_rows - len(gone), 1)
+                model = model.following(model.store, {"searched_rows": left})
+            elif earlier.scale is not None:
+                model = model.following(model.store, {}, SCALING)
+            self.model_ = _scorable(model)
         return self
+
+    def _without(self, model: M, indices: Array) -> M:
+        return model.following(model.store.without(indices), {})
+
+    def _start(self, kind: type[M], state: State) -> Self:
+        wanted, features = self._wanted, state["n_features"]
+        return self._settle(kind(**state, **wanted.given(features), **_unscaled(features)))
+
+    def _go_on(self, model: M, rows: Array) -> Self:
+        """`model` has just been given `rows`. Only a new search reads the earlier patterns."""
+        wanted = self._wanted
+        if not wanted.searches:
+            given = wanted.given(model.n_features)
+            if given["scale"] is None:
+                model = model.following(model.store, given | _unscaled(model.n_features))
+            else:
+                model = model.following(model.store, given, SCALING)
+        elif not wanted.is_met_by(model):
+            return self._settle(model)
+        elif (np.abs(rows - model.feature_offset) > _core.LARGEST / model.gain.clip(1)).any():
+            # Packing now refuses what is too large once scaled.
+            model = model.replace()
+        # Float64 rows make the whole model float64.
+        self.model_ = _scorable(model if rows.dtype == model.dtype else model.replace())
+        return self
+
+    def _settle(self, model: M) -> Self:
+        wanted = self._wanted
+        with progress(self, None, "row", delay=0 if wanted.searches else np.inf) as call:
+            self.model_ = wanted.settled(model, call)
+        return self
+
+    @property
+    def _wanted(self) -> Wanted:
+        return Wanted(self.spread, self.scale, self.per_feature)
+
+    def _new_patterns(self, X: Any, earlier: M | None) -> tuple[Array, State]:
+        rows, state = training_rows(self, X, earlier)
+        return (
+            rows.astype(np.result_type(rows, earlier.dtype), copy=False) if earlier else rows
+        ), state
 
 
 class PNNClassifier(ClassifierMixin, RadialNetwork[PNNModel]):
@@ -160,19 +197,38 @@ class PNNClassifier(ClassifierMixin, RadialNetwork[PNNModel]):
     def _add(self, X: Any, y: Any, declared: Any, sample_weight: Any, *, continuing: bool) -> Self:
         with self._training(continuing=continuing) as earlier:
             targets.require(y, self)
-            rows, state = training_rows(self, X, earlier)
-            known = None if earlier is None else earlier.classes
-            classes, codes, moved = targets.growing_labels(y, len(rows), declared, known)
-            if earlier is not None:
-                state["pattern_classes"] = moved[earlier.pattern_classes]
-            state |= {
-                "classes": classes,
-                "priors": checked_priors(self.priors, len(classes)),
-                "costs": _checked_costs(self.costs, len(classes)),
-            }
+            rows, state = self._new_patterns(X, earlier)
+            classes, codes = targets.batch_labels(y, len(rows), declared, earlier)
             weights = validation.sample_weights(sample_weight, len(rows))
-            added = {"patterns": rows, "pattern_weights": weights, "pattern_classes": codes}
-            return self._store(PNNModel, earlier, state, added)
+            added: State = {"patterns": rows, "pattern_weights": weights, "pattern_classes": codes}
+            if earlier is None:
+                by_class = self._by_class(len(classes))
+                return self._start(PNNModel, state | added | by_class | {"classes": classes})
+            store = earlier.appended(added, classes)
+            if self._names_classes:
+                model = earlier.following(store, {})
+                return self._go_on(model.following(store, self._by_class(len(model.classes))), rows)
+            # Nothing here needs the classes counted, which would mean sorting them.
+            by_class = {"costs": None} if self.priors else {"costs": None, "priors": None}
+            return self._go_on(earlier.following(store, by_class, ["priors"]), rows)
+
+    def _without(self, model: PNNModel, indices: Array) -> PNNModel:
+        if model.costs is None and model.priors is None:
+            return super()._without(model, indices)
+        if model.costs is None and isinstance(self.priors, str):
+            return model.following(model.store.without(indices), {}, ["priors"])
+        return model.following(model.store.without(indices, keeping=model.classes), {})
+
+    @property
+    def _names_classes(self) -> bool:
+        """Whether a parameter has an entry for each class."""
+        return self.costs is not None or not isinstance(self.priors, str | None)
+
+    def _by_class(self, classes: int) -> State:
+        return {
+            "priors": checked_priors(self.priors, classes),
+            "costs": _checked_costs(self.costs, classes),
+        }
 
 
 class GRNNRegressor(RegressorMixin, RadialNetwork[GRNNModel]):
@@ -236,19 +292,31 @@ class GRNNRegressor(RegressorMixin, RadialNetwork[GRNNModel]):
     def _add(self, X: Any, y: Any, sample_weight: Any, *, continuing: bool) -> Self:
         with self._training(continuing=continuing) as earlier:
             targets.require(y, self)
-            rows, state = training_rows(self, X, earlier)
-            outputs = None if earlier is None else earlier.pattern_targets.shape[1]
+            rows, state = self._new_patterns(X, earlier)
+            outputs = (
+                None if earlier is None else earlier.take("pattern_targets", np.arange(0)).shape[1]
+            )
             values, is_flat = targets.values(y, len(rows), outputs=outputs)
-            if earlier is None:
-                state["flat_output"] = is_flat
             weights = validation.sample_weights(sample_weight, len(rows))
-            added = {"patterns": rows, "pattern_weights": weights, "pattern_targets": values}
-            return self._store(GRNNModel, earlier, state, added)
+            added: State = {"patterns": rows, "pattern_weights": weights, "pattern_targets": values}
+            if earlier is None:
+                return self._start(GRNNModel, state | added | {"flat_output": is_flat})
+            return self._go_on(earlier.following(earlier.appended(added), {}), rows)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+def _unscaled(features: int) -> State:
+    return {"feature_offset": np.zeros(features), "feature_scale": np.ones(features)}
+
+
+def _scorable(model: M) -> M:
+    """The model as it is if a few patterns show that it has weight, or else whole, to be packed."""
+    some = np.arange(0, model.n_patterns, 1 + model.n_patterns // 64)
+    return model if model.have_weight(some).any() else model.replace()
 
 
 def checked_priors(given: Any, classes: int) -> Array | None:

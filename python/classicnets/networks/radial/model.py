@@ -1,24 +1,31 @@
 """The fitted PNN and GRNN: stored patterns, their scaling and the spread."""
 
+from collections.abc import Hashable
+from functools import partial
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from classicnets import _core
 from classicnets.core import scaling
-from classicnets.core.calls import DEFAULT, Call, quiet
+from classicnets.core.calls import DEFAULT, ONE_THREAD, Call, quiet
+from classicnets.core.labels import is_among
 from classicnets.core.model import Classifier, Output, Outputs, Regressor, Request
-from classicnets.core.state import REAL, Array, Flag, Number, Plain, Shaped, Whole
+from classicnets.core.state import REAL, Array, Flag, Number, Plain, Shaped, State, Whole
+from classicnets.core.store import Segment, classes_of
+from classicnets.core.stored_model import StoredModel
 
 # Rows left out. Past this the choice barely moves, and the cost stays linear in the row count.
 MOST_TRIALS = 4096
 # Probabilities this near each other may be in another order than the sums behind them.
 _CLOSE_CALL = 1e-3
+SCALING = ("feature_offset", "feature_scale")
 
 
-class RadialModel(scaling.ScaledModel):
+class RadialModel(scaling.ScaledModel, StoredModel):
     # The field with each pattern's class code or targets.
     target_field: ClassVar[str]
+    derivable = (*SCALING, "priors")
 
     patterns: Annotated[Array, Shaped("patterns", "features", dtypes=REAL)]
     pattern_weights: Annotated[Array, Shaped("patterns")]
@@ -36,7 +43,7 @@ class RadialModel(scaling.ScaledModel):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.patterns.dtype
+        return self.take("patterns", np.arange(0)).dtype
 
     @property
     def gain(self) -> Array:
@@ -46,8 +53,21 @@ class RadialModel(scaling.ScaledModel):
         """An engine for these patterns in another precision, or under another gain."""
         raise NotImplementedError
 
-    def pack(self, call: Call) -> Any:
+    @property
+    def packing(self) -> Hashable:
+        return self.gain.tobytes()
+
+    def pack_whole(self, call: Call) -> Any:
         return self.build(self.patterns, self.gain, quiet(call))
+
+    def derived(self, name: str) -> State:
+        if name not in SCALING:
+            return super().derived(name)
+        return scaling.Columns.of(self.patterns, self.pattern_weights, ONE_THREAD).state(self.scale)
+
+    def have_weight(self, indices: Array) -> Array:
+        """Which of these patterns count in the sums."""
+        return self.take("pattern_weights", indices) > 0
 
     def held_out(self, call: Call) -> _core.HeldOut:
         targets = np.asarray(getattr(self, self.target_field), np.float64)
@@ -56,7 +76,10 @@ class RadialModel(scaling.ScaledModel):
 
     def loo_scores(self, spreads: Array, call: Call = DEFAULT) -> Array:
         """The leave-one-out accuracy or R² at each of `spreads`, which must fall."""
-        return self.held_out(call).evaluate(self.engine(call), spreads, call)[:, 0]
+        network = self.engine(call)
+        if not isinstance(network, _core.Pnn | _core.Grnn):
+            network = self.pack_whole(call)
+        return self.held_out(call).evaluate(network, spreads, call)[:, 0]
 
     def loo_score(self, call: Call = DEFAULT) -> float:
         if "_loo_score" not in vars(self):
@@ -78,6 +101,48 @@ class PNNModel(RadialModel, Classifier):
     def build(self, patterns: Array, gain: Array, call: Call) -> _core.Pnn:
         weights, codes, classes = self.pattern_weights, self.pattern_classes, len(self.classes)
         return _core.Pnn(patterns, gain, weights, codes, classes, self.priors, self.costs, call)
+
+    @property
+    def packing(self) -> Hashable:
+        # Other changes to the priors only scale the class sums, but these patterns are left out.
+        return super().packing, None if self._silenced is None else tuple(self._silenced.tolist())
+
+    @property
+    def _silenced(self) -> Array | None:
+        """The labels whose prior is zero, if there are any."""
+        priors = vars(self).get("priors")
+        return None if priors is None or priors.all() else self.classes[priors == 0]
+
+    def pack_segments(self, segments: tuple[Segment, ...], call: Call) -> _core.SegmentedPnn:
+        gain, key, parts = self.gain, self.packing, []
+        for segment, table in zip(
+            segments, classes_of(segments, self.store.declared)[1], strict=True
+        ):
+            if engine := segment.engine(key, partial(self._packed, gain=gain, call=quiet(call))):
+                parts.append((engine, table))
+        return _core.SegmentedPnn(parts, len(self.classes), gain, self.priors, self.costs)
+
+    def _packed(self, segment: Segment, gain: Array, call: Call) -> _core.Pnn | None:
+        own, labels = segment.columns, segment.labels
+        weights, codes = own["pattern_weights"], own["pattern_classes"]
+        assert labels is not None
+        if self._silenced is not None:
+            weights = np.where(is_among(labels, self._silenced)[codes], 0.0, weights)
+        if not weights.any():
+            return None
+        return _core.Pnn(own["patterns"], gain, weights, codes, len(labels), None, None, call)
+
+    def derived(self, name: str) -> State:
+        if name != "priors":
+            return super().derived(name)
+        # Only uniform priors are left to be derived.
+        return {name: np.full(len(self.classes), 1 / len(self.classes))}
+
+    def have_weight(self, indices: Array) -> Array:
+        if self._silenced is None:
+            return super().have_weight(indices)
+        is_silenced = is_among(self.store.labels_at(indices), self._silenced)
+        return super().have_weight(indices) & ~is_silenced
 
     def decide(self, X: Any, call: Call = DEFAULT) -> Array:
         return self.by_rows(X, self.engine(call).decisions, self.spread, call)
@@ -115,6 +180,17 @@ class GRNNModel(RadialModel, Regressor):
 
     def build(self, patterns: Array, gain: Array, call: Call) -> _core.Grnn:
         return _core.Grnn(patterns, gain, self.pattern_weights, self.pattern_targets, call)
+
+    def pack_segments(self, segments: tuple[Segment, ...], call: Call) -> _core.SegmentedGrnn:
+        gain, key = self.gain, self.packing
+
+        def pack(segment: Segment) -> _core.Grnn | None:
+            patterns, weights, targets = (segment.columns[name] for name in self.columns)
+            return (
+                _core.Grnn(patterns, gain, weights, targets, quiet(call)) if weights.any() else None
+            )
+
+        return _core.SegmentedGrnn([part for own in segments if (part := own.engine(key, pack))])
 
     def predict(self, X: Any, call: Call = DEFAULT) -> Array:
         return self.shaped(self.by_rows(X, self.engine(call).means, self.spread, call))

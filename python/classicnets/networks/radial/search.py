@@ -41,23 +41,28 @@ class Wanted(NamedTuple):
     def is_met_by(self, model: RadialModel) -> bool:
         """Whether the model's last search is recent, and could have come from these parameters."""
         return (
-            len(model.patterns) < SEARCH_GROWTH * model.searched_rows
+            model.n_patterns < SEARCH_GROWTH * model.searched_rows
             and self.spread == ("auto" if model.spread_curve is not None else model.spread)
             and model.scale in self.scales
             and self.per_feature == (model.feature_widths != 1).any()
         )
 
+    def given(self, features: int) -> State:
+        """The fields that need no search, and a start for those that do."""
+        return {
+            "spread": 1.0 if self.spread == "auto" else float(self.spread),
+            "scale": self.scales[0],
+            "feature_widths": np.ones(features),
+            "spread_curve": None,
+            "searched_rows": 0,
+        }
+
     def settled(self, model: M, call: Call) -> M:
         """The model's patterns, with the spread, scaling and widths that are wanted."""
         columns = scaling.Columns.of(model.patterns, model.pattern_weights, quiet(call))
-        found: State = {
-            "spread": 1.0 if self.spread == "auto" else float(self.spread),
-            "scale": self.scales[0],
-            "feature_widths": np.ones(model.n_features),
-            "spread_curve": None,
-            "searched_rows": len(model.patterns) if self.searches else 0,
-        }
+        found = self.given(model.n_features)
         if self.searches:
+            found["searched_rows"] = model.n_patterns
             found |= self._searched(Search(model, call), columns, found["spread"])
         return model.replace(**found, **columns.state(found["scale"]))
 

@@ -1,0 +1,312 @@
+//! A network whose patterns were packed a segment at a time, some of them since removed.
+//!
+//! Each segment is an ordinary network and is scored as a shard, with its removed patterns left
+//! out. Priors make a pattern's weight depend on all the others of its class, so a PNN's class sums
+//! are brought to their present weight afterwards, and no segment is packed again.
+
+use std::sync::Arc;
+
+use super::decision::Regrets;
+use super::shards::{self, Accuracy, Kind, Scope};
+use super::{Grnn, Pnn, Validated, gather, weights_under_priors};
+use crate::error::{Result, collected, copied, filled, require, reserve};
+use crate::kernels::tile::ROWS;
+use crate::matrix::{Data, Matrix};
+use crate::pairwise::LeaveOut;
+use crate::runtime::{Runtime, ranges};
+
+/// Partial rows are held for about this many values at a time.
+const BLOCK_VALUES: usize = 1 << 20;
+
+pub struct Segment<N> {
+    network: Arc<N>,
+    removed: Option<LeaveOut>,
+    /// The remaining weight in each class (a GRNN has one), as the network counts it.
+    weights: Vec<f64>,
+}
+
+impl<N: Validated> Segment<N> {
+    pub fn new(network: Arc<N>, removed: &[i64]) -> Result<Self> {
+        let layer = network.layer();
+        let mut slots = Vec::new();
+        if !removed.is_empty() {
+            let slot_of = layer.slots()?;
+            // A pattern of no weight was never packed.
+            let packed = |&row: &i64| layer.patterns.binary_search(&(row as usize)).ok();
+            slots = collected(removed.iter().filter_map(packed).map(|at| slot_of[at] as usize))?;
+        }
+        let mut tiles = filled(&[layer.values.group.len() / ROWS], 0u8)?;
+        slots.iter().for_each(|slot| tiles[slot / ROWS] |= 1 << (slot % ROWS));
+        // Added up afresh: subtracting a heavy pattern would cost the others their digits.
+        let mut weights = filled(&[layer.values.groups], 0.0)?;
+        for (slot, (class, weight)) in layer.values.weights().enumerate() {
+            if tiles[slot / ROWS] >> (slot % ROWS) & 1 == 0 {
+                weights[class] += weight * layer.unit_weight;
+            }
+        }
+        let removed = (!slots.is_empty()).then_some(LeaveOut::Removed(tiles));
+        Ok(Self { network, removed, weights })
+    }
+
+    fn has_weight(&self) -> bool {
+        self.weights.iter().any(|&weight| weight > 0.0)
+    }
+}
+
+/// Merges every segment's partial rows for a block of `data` at a time, and hands them to `finish`.
+fn by_blocks<P>(
+    runtime: &Runtime,
+    (parts, kind, count): (&[P], Kind, usize),
+    (data, spread): (Data, f64),
+    partial: impl Fn(&P, Data) -> Result<Vec<f64>>,
+    mut finish: impl FnMut(Matrix<f64>) -> Result<()>,
+) -> Result<()> {
+    // Within a block, a bad cell would be reported under another row's number.
+    data.check(false)?;
+    let width = kind.width(count);
+    for rows in ranges(data.rows(), (BLOCK_VALUES / width).max(256)) {
+        let data = data.slice(rows);
+        let mut merged = partial(&parts[0], data)?;
+        for part in &parts[1..] {
+            let more = runtime.uncounted(|| partial(part, data))?;
+            let both = [Matrix::new(&merged, width)?, Matrix::new(&more, width)?];
+            merged = shards::merge(kind, &both, spread)?;
+        }
+        finish(Matrix::new(&merged, width)?)?;
+    }
+    Ok(())
+}
+
+struct PnnPart {
+    segment: Arc<Segment<Pnn>>,
+    /// For each of its classes that has weight: its own code, the network's, and the factor that
+    /// makes the weights of all the segments add up to 1, under any priors.
+    classes: Vec<(usize, usize, f64)>,
+    /// How much more a term can matter than its segment knows, in bits.
+    leverage: f64,
+}
+
+pub struct SegmentedPnn {
+    parts: Vec<PnnPart>,
+    classes: usize,
+    costs: Option<Vec<f64>>,
+    gain: Vec<f64>,
+}
+
+impl SegmentedPnn {
+    /// Each segment comes with the network's code for each of its own classes.
+    pub fn new(
+        segments: &[(Arc<Segment<Pnn>>, &[u32])],
+        classes: usize,
+        gain: &[f64],
+        priors: Option<&[f64]>,
+        costs: Option<&[f64]>,
+    ) -> Result<Self> {
+        let mut class_weights = filled(&[classes], 0.0)?;
+        for (segment, codes) in segments {
+            require!(
+                codes.len() == segment.weights.len()
+                    && codes.iter().all(|&code| (code as usize) < classes),
+                "each class of a segment must be one of the network's"
+            );
+            for (own, &code) in
+                codes.iter().enumerate().filter(|(own, _)| segment.weights[*own] > 0.0)
+            {
+                class_weights[code as usize] +=
+                    segment.weights[own] / segment.network.prior_factor(own);
+            }
+        }
+        let total: f64 = class_weights.iter().sum();
+        require!(total > 0.0, "at least one pattern must have a weight above zero");
+        let units = collected(class_weights.iter().map(|&weight| f64::from(weight > 0.0)))?;
+        let factors = match priors {
+            Some(priors) => weights_under_priors(
+                &units,
+                &collected(0..classes as u32)?,
+                &class_weights,
+                priors,
+            )?,
+            None => filled(&[classes], 1.0 / total)?,
+        };
+        let regrets = costs.map(|costs| Regrets::new(costs, classes)).transpose()?;
+        let mut parts = Vec::new();
+        for (segment, codes) in segments.iter().filter(|(segment, _)| segment.has_weight()) {
+            let present = (0..codes.len()).filter(|&own| segment.weights[own] > 0.0);
+            let classes = collected(present.map(|own| {
+                let code = codes[own] as usize;
+                (own, code, factors[code] / segment.network.prior_factor(own))
+            }))?;
+            let own_factors = classes.iter().map(|class| class.2);
+            let least = own_factors.clone().fold(f64::MAX, f64::min);
+            require!(least > 0.0, "a segment was packed with a class whose prior is now zero");
+            let leverage = own_factors.fold(0.0, f64::max).log2() - least.log2()
+                + regrets.as_ref().map_or(0.0, Regrets::leverage);
+            parts.push(PnnPart { segment: segment.clone(), classes, leverage });
+        }
+        Ok(Self { parts, classes, costs: costs.map(copied).transpose()?, gain: copied(gain)? })
+    }
+
+    pub fn classes(&self) -> usize {
+        self.classes
+    }
+
+    pub fn probabilities(&self, runtime: &Runtime, data: Data, spread: f64) -> Result<Vec<f64>> {
+        let kind = Kind::Sums(Accuracy::WithinTolerance);
+        self.finished(runtime, data, spread, kind, shards::probabilities)
+    }
+
+    pub fn log_probabilities(
+        &self,
+        runtime: &Runtime,
+        data: Data,
+        spread: f64,
+    ) -> Result<Vec<f64>> {
+        let finish = |sums: Matrix<f64>| shards::log_probabilities(sums, spread);
+        self.finished(runtime, data, spread, Kind::LogSums, finish)
+    }
+
+    pub fn log_densities(&self, runtime: &Runtime, data: Data, spread: f64) -> Result<Vec<f64>> {
+        let finish = |sums: Matrix<f64>| shards::log_densities(sums, spread, &self.gain);
+        self.finished(runtime, data, spread, Kind::Sums(Accuracy::WithinTolerance), finish)
+    }
+
+    /// Only close calls are worth exact sums.
+    pub fn decisions(&self, runtime: &Runtime, data: Data, spread: f64) -> Result<Vec<i64>> {
+        let decide = |data: Data, accuracy: Accuracy| {
+            let kind = Kind::Sums(accuracy);
+            let finish = |sums: Matrix<f64>| shards::decisions(sums, kind, self.costs.as_deref());
+            self.finished(runtime, data, spread, kind, finish)
+        };
+        let mut out = decide(data, Accuracy::Rough)?;
+        for rows in collected((0..out.len()).filter(|&row| out[row] < 0))?.chunks(4096) {
+            let points = gather(data, rows.iter().copied())?;
+            let points = Data::Double(Matrix::new(&points, data.columns())?);
+            let settled = runtime.uncounted(|| decide(points, Accuracy::Exact))?;
+            rows.iter().zip(settled).for_each(|(&row, class)| out[row] = class);
+        }
+        Ok(out)
+    }
+
+    fn finished<T>(
+        &self,
+        runtime: &Runtime,
+        data: Data,
+        spread: f64,
+        kind: Kind,
+        finish: impl Fn(Matrix<f64>) -> Result<Vec<T>>,
+    ) -> Result<Vec<T>> {
+        let partial = |part: &PnnPart, data: Data| {
+            let (network, width) = (&part.segment.network, kind.width(self.classes));
+            let scope = Scope { leave_out: part.segment.removed.as_ref(), leverage: part.leverage };
+            let own = network.partial(runtime, data, spread, kind, scope)?;
+            let mut all = filled(&[data.rows(), width], 0.0)?;
+            let own = own.chunks_exact(kind.width(network.classes()));
+            for (all, own) in all.chunks_exact_mut(width).zip(own) {
+                if kind == Kind::LogSums {
+                    all.iter_mut().step_by(2).for_each(|nearest| *nearest = f64::INFINITY);
+                    for &(from, to, factor) in &part.classes {
+                        (all[2 * to], all[2 * to + 1]) =
+                            (own[2 * from], own[2 * from + 1] * factor);
+                    }
+                } else {
+                    all[0] = own[0];
+                    for &(from, to, factor) in &part.classes {
+                        all[1 + to] = own[1 + from] * factor;
+                    }
+                }
+            }
+            Ok(all)
+        };
+        let mut out = Vec::new();
+        by_blocks(runtime, (&self.parts, kind, self.classes), (data, spread), partial, |sums| {
+            append(&mut out, finish(sums)?)
+        })?;
+        Ok(out)
+    }
+}
+
+pub struct SegmentedGrnn(Vec<Arc<Segment<Grnn>>>);
+
+impl SegmentedGrnn {
+    pub fn new(mut segments: Vec<Arc<Segment<Grnn>>>) -> Result<Self> {
+        segments.retain(|segment| segment.has_weight());
+        require!(!segments.is_empty(), "at least one pattern must have a weight above zero");
+        let outputs = segments[0].network.outputs();
+        require!(
+            segments.iter().all(|segment| segment.network.outputs() == outputs),
+            "the segments must have the same outputs"
+        );
+        Ok(Self(segments))
+    }
+
+    pub fn outputs(&self) -> usize {
+        self.0[0].network.outputs()
+    }
+
+    /// The means and the deviations, rows by outputs. The second is empty unless it is asked for.
+    pub fn moments(
+        &self,
+        runtime: &Runtime,
+        data: Data,
+        spread: f64,
+        deviations: bool,
+    ) -> Result<(Vec<f64>, Vec<f64>)> {
+        let kind = Kind::Moments { deviations };
+        let partial = |segment: &Arc<Segment<Grnn>>, data: Data| {
+            let scope = Scope { leave_out: segment.removed.as_ref(), leverage: 0.0 };
+            segment.network.partial(runtime, data, spread, kind, scope)
+        };
+        let bounds = collected((0..self.outputs()).map(|k| {
+            let ranges = self.0.iter().map(|segment| segment.network.outputs[k].range());
+            ranges.fold((f64::MAX, f64::MIN), |all, own| (all.0.min(own.0), all.1.max(own.1)))
+        }))?;
+        let mut out = (Vec::new(), Vec::new());
+        by_blocks(runtime, (&self.0, kind, self.outputs()), (data, spread), partial, |moments| {
+            let both = shards::means_and_deviations(moments, &bounds)?;
+            append(&mut out.0, both.0)?;
+            if deviations { append(&mut out.1, both.1) } else { Ok(()) }
+        })?;
+        Ok(out)
+    }
+}
+
+fn append<T>(values: &mut Vec<T>, more: Vec<T>) -> Result<()> {
+    reserve(values, more.len())?;
+    values.extend(more);
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{double, noise, runtimes};
+
+    #[test]
+    fn removed_patterns_count_as_those_of_no_weight() {
+        let (gain, priors) = ([1.0; 2], [0.7, 0.1, 0.2]);
+        for (runtime, count) in runtimes().flat_map(|r| [7, 600].map(|n| (r.level, n))) {
+            let runtime = Runtime::new(runtime, Some(2));
+            let points = noise(1, 2 * count);
+            let labels: Vec<u32> = (0..count as u32).map(|n| n % 3).collect();
+            let removed: Vec<i64> = (0..count as i64).filter(|n| n % 7 < 3).collect();
+            let left: Vec<f64> = (0..count).map(|n| f64::from(n % 7 >= 3)).collect();
+            let (data, all) = (double(&points, 2), vec![1.0; count]);
+            let pack = |weights: &[f64], priors| {
+                Pnn::new(&runtime, data, &gain, weights, &labels, 3, priors, None).unwrap()
+            };
+            let segment = Segment::new(pack(&all, None).into(), &removed).unwrap();
+            let parts = [(segment.into(), &[0, 1, 2][..])];
+            let marked = SegmentedPnn::new(&parts, 3, &gain, Some(&priors), None).unwrap();
+            let (fresh, mut expected) = (pack(&left, Some(&priors)), vec![0.0; 3 * count]);
+            for spread in [0.003, 0.3] {
+                fresh.log_probabilities(&runtime, data, spread, &mut expected).unwrap();
+                let logs = marked.log_probabilities(&runtime, data, spread).unwrap();
+                let shares = marked.probabilities(&runtime, data, spread).unwrap();
+                for ((log, share), expected) in logs.iter().zip(shares).zip(&expected) {
+                    assert!((log - expected).abs() < 2e-9 * (10.0 - expected));
+                    assert!((share - expected.exp()).abs() < 2e-9);
+                }
+            }
+        }
+    }
+}
