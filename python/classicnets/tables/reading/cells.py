@@ -95,7 +95,7 @@ def moments(block: Block, positions: Sequence[int]) -> list[pl.Series]:
     written = {at: value_text(block, at) for at in positions if not is_typed[at]}
     if written:
         reader, errors = block.table.dates, []
-        read = reader.read(pl.concat(written.values(), rechunk=False))
+        read = reader.read(pl.concat(written.values(), rechunk=False)).rechunk()
         for index, (at, cells) in enumerate(written.items()):
             columns[at] = read.slice(index * len(block), len(block))
             errors += _unread(block, at, columns[at], cells, reader.complaint)
@@ -144,6 +144,7 @@ def _number_text(block: Block, keys: list[str]) -> dict[str, pl.Series]:
             columns[key] = text(block, int(key))
     # One long column, since a table may have thousands.
     if keys and (gaps := pl.concat(columns.values(), rechunk=False).str.contains(USUAL_GAP)).any():
+        gaps = gaps.rechunk()
         for index, key in enumerate(keys):
             columns[key] = _without(columns[key], gaps.slice(index * len(block), len(block)))
     if block.exact is None:

@@ -59,7 +59,8 @@ class NumberReader:
         """Text columns as float64, null wherever a cell is no number."""
         # One long column, because any column may show how to read another.
         values = self._read(pl.concat(cells.get_columns(), rechunk=False))
-        height = cells.height
+        # A slice of many chunks would walk through them all.
+        values, height = values.rechunk(), cells.height
         return pl.DataFrame(
             {name: values.slice(at * height, height) for at, name in enumerate(cells.columns)}
         )
