@@ -1,6 +1,7 @@
 //! Every query's distance to every prototype, for callers who ask for the whole matrix.
 
-use super::{Batch, Merge, Metric, Panel, Prototypes, Reduction};
+use super::metric::Lanes;
+use super::{Batch, Merge, Panel, Prototypes, Reduction};
 use crate::error::{Result, filled, require, reserve};
 use crate::kernels::simd::*;
 use crate::kernels::tile::{ROWS, VECTORS};
@@ -30,7 +31,6 @@ impl Prototypes {
 }
 
 /// Keeps every pair's distance, or its separation.
-#[derive(PartialEq)]
 pub enum Store {
     Distances,
     Separations,
@@ -79,19 +79,17 @@ impl Reduction<f64> for Store {
         batch: &Batch<f64>,
     ) -> Result<()> {
         let (first_slot, width) = (batch.tiles.start * ROWS, panel.width);
+        let metric = panel.tier.prototypes.space.metric;
         let mut values = filled(&[batch.tiles.len(), ROWS, width], 0.0)?;
         for (tile, out) in values.chunks_exact_mut(ROWS * width).enumerate() {
             for half in 0..VECTORS {
                 for (r, row) in batch.scores(simd, tile, half).into_iter().enumerate() {
                     let separation = splat(simd, 0f64) - row;
-                    // As `Space::distance`, a vector at a time.
-                    let distance = match panel.tier.prototypes.space.metric {
-                        _ if *self == Self::Separations => separation,
-                        Metric::Euclidean => (separation * 2.0).sqrt(),
-                        Metric::Cosine => separation.max(0.0).min(2.0),
-                        Metric::Manhattan => separation,
+                    let value = match self {
+                        Self::Distances => metric.distance(Lanes::<f64, S>::new(simd), separation),
+                        Self::Separations => separation,
                     };
-                    store::<f64, S>(distance, out, r * width + half * lanes::<f64, S>());
+                    store::<f64, S>(value, out, r * width + half * lanes::<f64, S>());
                 }
             }
         }

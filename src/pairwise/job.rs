@@ -2,9 +2,9 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::metric::Metric;
 use super::panel::{Form, Panel, Tier};
 use super::prototypes::{Prototypes, Rounded};
-use super::space::Metric;
 use super::walk::{Route, walk};
 use super::{Batch, Merge, Reduction, Rounding};
 use crate::error::{Result, collected, filled, reserve};
@@ -95,8 +95,10 @@ impl<'a, R: Sync, Outcome: Merge + Send, Out: Send + Sync> Job<'a, R, Outcome, O
         R: Reduction<T, Outcome = Outcome>,
     {
         let forms: &[Form] = match prototypes.space.metric {
-            Metric::Manhattan => &[Form::Absolutes],
-            Metric::Euclidean if prototypes.space.allows_missing => &[Form::Product, Form::Squares],
+            Metric::Manhattan => &[Form::Differences],
+            Metric::Euclidean if prototypes.space.allows_missing => {
+                &[Form::Product, Form::Differences]
+            }
             _ => &[Form::Product],
         };
         forms.iter().try_for_each(|&form| self.run(Tier::rounded(prototypes, rounded, form)))

@@ -4,6 +4,15 @@
 //! gets a *score*: higher is nearer, and `offset - score` is the pair's *separation* (half the
 //! squared Euclidean distance, the Manhattan distance, or one minus the cosine).
 //!
+//! ```text
+//! Prototypes::reduce       engine.rs   cuts the rows into waves, and tries each tier of precision
+//!   Job::run               job.rs      sorts a wave in space, and gives threads a few panels each
+//!     walk                 walk.rs     takes one panel through the tree, nearest leaves first
+//!       Batch::fill        batch.rs    scores it against a leaf, by the formulas of metric.rs
+//!       Reduction::absorb              nearest, sums, log_sums, scatter or distances
+//!   finish                             the caller writes a row's result, and certifies it or not
+//! ```
+//!
 //! The engine owns ordering, chunking, threads, skipping and precision. A [`Reduction`] only
 //! starts, absorbs batches of scores, closes and merges.
 
@@ -20,16 +29,18 @@ mod walk;
 
 pub mod distances;
 pub mod log_sums;
+pub mod metric;
 pub mod nearest;
 pub mod scatter;
 pub mod sums;
 
 pub use batch::{Batch, LeaveOut};
 pub use job::Query;
+pub use metric::Metric;
 pub use panel::Panel;
 pub use prototypes::{Prototypes, medians};
 pub use rounding::Rounding;
-pub use space::{Metric, Space};
+pub use space::Space;
 
 use crate::error::Result;
 use crate::kernels::simd::*;

@@ -7,7 +7,6 @@ use bounds::Counted;
 
 use super::prototypes::{Prototypes, Rounded};
 use super::rounding::worst_error;
-use super::space::Metric;
 use super::{MAX_PANEL, PerQuery};
 use crate::error::{Error, Result, filled, reserve};
 use crate::kernels::simd::*;
@@ -19,12 +18,8 @@ use crate::matrix::{Aligned, Data, LARGEST};
 pub(super) enum Form {
     /// `x·w - ‖w‖²/2`: one multiply-add a feature, but it cancels far from the centre.
     Product,
-    /// `-Σ (gain · (x - w))² / 2`, where a missing feature has no gain.
-    Squares,
-    /// `-Σ |gain · (x - w)|`.
-    Absolutes,
-    /// The cosine over the observed features, less one.
-    Angle,
+    /// Minus the metric's own separation, where a missing feature has no gain.
+    Differences,
 }
 
 /// Which copy of the prototypes a panel meets, and how.
@@ -56,14 +51,9 @@ impl<'a, T: Real> Tier<'a, T> {
 
 impl<'a> Tier<'a, f64> {
     pub fn exact(prototypes: &'a Prototypes) -> Self {
-        let form = match prototypes.space.metric {
-            Metric::Euclidean => Form::Squares,
-            Metric::Manhattan => Form::Absolutes,
-            Metric::Cosine => Form::Angle,
-        };
         Self {
             prototypes,
-            form,
+            form: Form::Differences,
             values: &prototypes.exact,
             bias: &[],
             frame: None,
@@ -96,7 +86,7 @@ pub struct Panel<'a, T> {
     counted: Option<Counted>,
     /// Separation is `offset - score`.
     pub(super) offset: PerQuery<T>,
-    /// Two scores rank surely once they differ by `slack + relative_slack · separation`.
+    /// Two scores are certain to rank rightly once they differ by `slack + relative_slack · separation`.
     pub(super) slack: PerQuery<T>,
     pub(super) relative_slack: T,
     row: Vec<T>,
@@ -158,7 +148,7 @@ impl<'a, T: Real> Panel<'a, T> {
         match (T::matrix(self.data), self.tier.frame) {
             (Some(matrix), Some(frame)) if self.is_product() => {
                 let start = |lane: usize| rows[lane.min(rows.len() - 1)] * frame.len();
-                tile::turn_in(
+                tile::pack(
                     simd,
                     matrix.values(),
                     start,

@@ -1,8 +1,10 @@
-//! A few orthonormal directions along which the prototypes vary most.
+//! The PCA lower bound on distances, from a few orthonormal axes along which the prototypes vary
+//! most.
 //!
-//! A point's coordinates on them, plus the length of what is left over, form a *projection*. Two
-//! projections are never farther apart than their points. That holds for any orthonormal axes, so
-//! a few rounds of orthogonal iteration on a sample are enough: a poor axis costs only speed.
+//! A point's coordinates on them, plus the length of what is left over, form its *projection*. By
+//! Pythagoras and the triangle inequality, two projections are never farther apart than their
+//! points. That holds for any orthonormal axes, so a few rounds of orthogonal iteration (Golub and
+//! Van Loan, *Matrix Computations*) on a sample are enough: a poor axis costs only speed.
 
 use crate::error::{Result, collected, copied, filled, reserve};
 use crate::kernels::simd::*;

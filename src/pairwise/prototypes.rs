@@ -1,7 +1,8 @@
 //! Prototypes, ordered in space and packed once for the tile kernel.
 
+use super::metric::{Arithmetic, Metric, Plain};
 use super::pca::Axes;
-use super::space::{Metric, Space};
+use super::space::Space;
 use super::tree::Tree;
 use crate::error::{Result, collected, filled, require};
 use crate::kernels::simd::*;
@@ -9,7 +10,7 @@ use crate::kernels::tile::ROWS;
 use crate::matrix::{Data, LARGEST};
 use crate::runtime::{Runtime, ranges};
 
-/// With fewer prototypes than this, placing a query costs more than skipping saves.
+/// With fewer prototypes than this, locating a query costs more than skipping saves.
 const FEWEST_FOR_TREE: usize = 192;
 /// Rows that decide the centre and the axes.
 const SAMPLE: usize = 255;
@@ -166,30 +167,12 @@ impl Prototypes {
         let columns = self.exact[tile * size..][..size].as_chunks::<ROWS>().0;
         let features = point.into_iter().zip(&self.space.gain).zip(columns);
         let observed = features.filter(|((x, _), _)| !x.is_nan());
-        let [mut sums, mut squares] = [[0.0; ROWS]; 2];
+        // Each arm is compiled with its own formula.
         match self.space.metric {
-            Metric::Euclidean => {
-                for ((x, gain), column) in observed {
-                    (0..ROWS).for_each(|r| sums[r] += ((x - column[r]) * gain).powi(2));
-                }
-                (0..ROWS).for_each(|r| sums[r] *= 0.5);
-            }
-            Metric::Manhattan => {
-                for ((x, gain), column) in observed {
-                    (0..ROWS).for_each(|r| sums[r] += ((x - column[r]) * gain).abs());
-                }
-            }
-            Metric::Cosine => {
-                for ((x, _), column) in observed {
-                    (0..ROWS).for_each(|r| sums[r] += x * column[r]);
-                    (0..ROWS).for_each(|r| squares[r] += column[r] * column[r]);
-                }
-                for r in 0..ROWS {
-                    sums[r] = 1.0 - sums[r] / squares[r].max(f64::MIN_POSITIVE).sqrt();
-                }
-            }
+            Metric::Euclidean => separations_by(Metric::Euclidean, observed),
+            Metric::Manhattan => separations_by(Metric::Manhattan, observed),
+            Metric::Cosine => separations_by(Metric::Cosine, observed),
         }
-        sums
     }
 
     #[inline(always)]
@@ -291,6 +274,26 @@ impl Prototypes {
         let largest = bias[..count].iter().fold(0.0, |most, bias| (-2.0 * bias.wide()).max(most));
         Ok(Some(Rounded { values, bias, radius: largest.sqrt(), frame }))
     }
+}
+
+/// From each feature of a point, its gain, and that feature of a tile's prototypes.
+#[inline(always)]
+fn separations_by<'a, 'b>(
+    metric: Metric,
+    features: impl Iterator<Item = ((&'a f64, &'b f64), &'b [f64; ROWS])>,
+) -> [f64; ROWS] {
+    let mut sums = [Plain.start(); ROWS];
+    for ((&x, &gain), column) in features {
+        for r in 0..ROWS {
+            metric.add(&mut sums[r], x, column[r], gain);
+        }
+    }
+    let mut separations = [0.0; ROWS];
+    for r in 0..ROWS {
+        // A cosine's points have unit length.
+        separations[r] = metric.separation(sums[r], 1.0);
+    }
+    separations
 }
 
 fn sample(points: Data, space: &Space) -> Result<Vec<f64>> {

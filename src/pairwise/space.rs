@@ -1,30 +1,8 @@
-//! How far apart two rows are.
+//! A metric with the scaling of its features.
 
+use super::metric::{Metric, Plain};
 use crate::error::{Result, copied, filled, require};
 use crate::matrix::Data;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Metric {
-    Euclidean,
-    Cosine,
-    Manhattan,
-}
-
-impl Metric {
-    /// The separation of two scaled points, given as pairs. A NaN in the first is left out.
-    pub fn separation(self, pairs: impl Iterator<Item = (f64, f64)>) -> f64 {
-        let pairs = pairs.filter(|(x, _)| !x.is_nan());
-        match self {
-            Self::Euclidean => 0.5 * pairs.map(|(x, w)| (x - w) * (x - w)).sum::<f64>(),
-            Self::Manhattan => pairs.map(|(x, w)| (x - w).abs()).sum(),
-            Self::Cosine => {
-                let sums = pairs
-                    .fold([0.0; 3], |[xw, xx, ww], (x, w)| [xw + x * w, xx + x * x, ww + w * w]);
-                1.0 - sums[0] / (sums[1].sqrt() * sums[2].sqrt()).max(f64::MIN_POSITIVE)
-            }
-        }
-    }
-}
 
 /// A metric on features scaled as `(x - offset) * gain`.
 ///
@@ -79,11 +57,7 @@ impl Space {
 
     /// The distance that users see, from the engine's separation.
     pub fn distance(&self, separation: f64) -> f64 {
-        match self.metric {
-            Metric::Euclidean => (2.0 * separation).sqrt(),
-            Metric::Cosine => separation.clamp(0.0, 2.0),
-            Metric::Manhattan => separation,
-        }
+        self.metric.distance(Plain, separation)
     }
 }
 

@@ -1,5 +1,10 @@
 //! A k-d tree over the prototypes' projections: it orders prototypes and queries in space, and
 //! bounds each run of prototypes by a box.
+//!
+//! The tree is Bentley's (1975), built as in Friedman, Bentley and Finkel, "An algorithm for
+//! finding best matches in logarithmic expected time" (1977): cut a run near its median, along
+//! the coordinate on which it is most spread, until it is a leaf. Here each cut falls between
+//! tiles, so a node is a range of tiles that the product kernel reads straight through.
 
 use std::ops::Range;
 
@@ -136,7 +141,7 @@ impl Builder<'_> {
         Ok(Some(here))
     }
 
-    /// The coordinate with the largest mean deviation, judged on a sample of the run.
+    /// The coordinate with the largest mean deviation, estimated on a sample of the run.
     fn widest_axis(&self, run: &[(f64, usize)]) -> usize {
         let sample = run.iter().step_by(run.len().div_ceil(64));
         let share = 1.0 / sample.len() as f64;

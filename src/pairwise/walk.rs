@@ -1,4 +1,15 @@
 //! One panel's way through the prototypes: nearest first, past whatever cannot matter.
+//!
+//! It is the branch-and-bound search of Friedman, Bentley and Finkel (1977), for all the panel's
+//! queries at once:
+//!
+//! ```text
+//! pop a node; skip it if its box is beyond every query's limit
+//! a leaf: score it, let the reduction absorb the scores, and take new limits from its floor
+//! otherwise: push both children, with the one that most queries are nearer on top
+//! ```
+//!
+//! A limit is widened by the worst rounding of the projections, so no skip rests on a rounding.
 
 use super::batch::{Batch, MOST_TILES};
 use super::panel::Panel;

@@ -1,4 +1,12 @@
 //! The exponential and the sigmoids, a vector at a time. None returns a denormal.
+//!
+//! `2^x` follows the plan of Cody and Waite, *Software Manual for the Elementary Functions* (1980):
+//!
+//! 1. Split `x` into the nearest integer `n` and a fraction `f` in `[-1/2, 1/2]`. In base 2 this
+//!    is exact.
+//! 2. Take `2^f` as `1 + f·p(f)`, for a polynomial `p`. The leading 1 keeps whole powers exact, and
+//!    `f·p(f)` alone gives `tanh` its digits near zero.
+//! 3. Multiply by `2^n`, by adding `n` to the exponent's bits.
 
 use std::f64::consts::LOG2_E;
 

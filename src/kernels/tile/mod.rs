@@ -3,13 +3,15 @@
 //! A tile is `R` rows by `C` vectors of accumulators. Each step along the depth loads `C`
 //! vectors from one operand and broadcasts `R` scalars from the other. The tile is returned in
 //! registers, so whatever the caller does next (a bias, an activation) is fused with it.
+//! This is the micro-kernel of Goto and van de Geijn, "Anatomy of high-performance matrix
+//! multiplication" (2008).
 
+mod pack;
 pub mod peak;
 mod steps;
-mod turn;
 
+pub use pack::{pack, unpack};
 pub use steps::Steps;
-pub use turn::{turn_in, turn_out};
 
 use crate::kernels::simd::*;
 

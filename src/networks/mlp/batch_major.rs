@@ -70,7 +70,7 @@ impl<T: Real> BatchMajor<T> {
         let (width, design) = (VECTORS * lanes::<T, S>(), &layout.design);
         let (mut now, mut next) = (&mut now[..], &mut next[..]);
         let mut are_fine = splat(simd, T::ZERO).simd_eq(T::ZERO);
-        tile::turn_in(
+        tile::pack(
             simd,
             cells,
             |lane| lane * stride,

@@ -361,6 +361,6 @@ fn write_lanes<T: Real, S: Simd>(
     if width == 1 {
         out.copy_from_slice(&sums[..panel])
     } else {
-        tile::turn_out(simd, sums, width, out)
+        tile::unpack(simd, sums, width, out)
     }
 }

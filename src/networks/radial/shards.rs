@@ -1,4 +1,4 @@
-//! Networks whose patterns are kept in several places. Each shard is an ordinary network that
+//! Networks whose patterns are kept on several workers. Each shard is an ordinary network that
 //! gives a *partial* row for each query; partial rows merge, and the last is finished.
 //!
 //! The shards share one gain, and their weights, priors included, add up to 1 over all of them.

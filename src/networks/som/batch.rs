@@ -18,6 +18,7 @@ use super::map::Map;
 use crate::error::{Result, collected, copied, filled, require};
 use crate::kernels::simd::*;
 use crate::matrix::{Data, Matrix};
+use crate::pairwise::metric::{Arithmetic, Lanes};
 use crate::pairwise::{Metric, medians};
 use crate::runtime::{Runtime, ranges};
 
@@ -118,7 +119,9 @@ impl Map {
     ) -> Result<Tally> {
         let (dims, stride, lanes) = (data.columns(), padded.gains.len(), lanes::<f64, S>());
         let (space, zero) = (self.prototypes.space(), splat(simd, 0f64));
-        let is_manhattan = space.metric() == Metric::Manhattan;
+        // A cosine is taken apart from the loop, where a distance then only shows up the gaps.
+        let metric =
+            if space.metric() == Metric::Manhattan { Metric::Manhattan } else { Metric::Euclidean };
         let mut tally = Tally {
             sums: filled(&[padded.weights.len()], 0.0)?,
             regular: filled(&[self.grid.units()], 0.0)?,
@@ -139,15 +142,14 @@ impl Map {
                 let (weight, start) = (weights[row], unit * stride);
                 let own = &padded.weights[start..][..stride];
                 let cells = || point.chunks_exact(lanes).zip(padded.offsets.chunks_exact(lanes));
-                let (mut size, mut growth) = (zero, zero);
+                let (mut size, mut growth) = (Lanes::<f64, S>::new(simd).start(), zero);
                 let scaled = own.chunks_exact(lanes).zip(padded.gains.chunks_exact(lanes));
                 for ((x, offset), (w, gain)) in cells().zip(scaled) {
                     let x = load(simd, x, 0);
-                    let gap = (x - load(simd, w, 0)) * load(simd, gain, 0);
-                    size = if is_manhattan { size + gap.abs() } else { gap.mul_add(gap, size) };
+                    metric.add(&mut size, x, load(simd, w, 0), load(simd, gain, 0));
                     growth = growth.max((x - load(simd, offset, 0)).abs() - x.abs());
                 }
-                let mut separation = size.reduce_sum() * if is_manhattan { 1.0 } else { 0.5 };
+                let mut separation = metric.separation(size.across_lanes(), 1.0);
                 if separation.is_nan() || growth.simd_gt(zero).any_true() {
                     tally.add_irregular(simd, point, &padded.offsets, weight, start)?;
                 } else {
@@ -171,7 +173,7 @@ impl Map {
     /// Of a row, which may have gaps, from a unit's weights.
     fn separation(&self, row: &[f64], unit: &[f64]) -> f64 {
         let (metric, (origin, gains)) = (self.prototypes.space().metric(), self.prototypes.frame());
-        metric.separation((0..row.len()).map(|k| match metric {
+        metric.between((0..row.len()).map(|k| match metric {
             Metric::Cosine => ((row[k] - origin[k]) * gains[k], (unit[k] - origin[k]) * gains[k]),
             _ => ((row[k] - unit[k]) * gains[k], 0.0),
         }))

@@ -4,7 +4,7 @@ use super::grid::Grid;
 use crate::error::{Result, collected, copied, filled, require};
 use crate::matrix::{Data, Matrix};
 use crate::pairwise::nearest::Neighbour;
-use crate::pairwise::{Metric, Prototypes, Space};
+use crate::pairwise::{Prototypes, Space};
 use crate::runtime::Runtime;
 
 pub struct Map {
@@ -71,13 +71,8 @@ impl Map {
                 let cells = point.iter().zip(feature_weights);
                 observed = cells.filter(|(x, _)| !x.is_nan()).map(|(_, weight)| weight).sum();
             }
-            *score *= match self.prototypes.space().metric() {
-                _ if observed == 0.0 => f64::NAN,
-                Metric::Euclidean => -(all / observed).sqrt(),
-                Metric::Manhattan => -all / observed,
-                // An angle does not grow with the number of features.
-                Metric::Cosine => -1.0,
-            };
+            let growth = self.prototypes.space().metric().growth(all / observed);
+            *score *= if observed == 0.0 { f64::NAN } else { -growth };
         }
         Ok(scores)
     }

@@ -61,7 +61,7 @@ fn kohonen_rule(
 ) {
     for (step, row) in rows.chunks(dims).enumerate() {
         let away = |unit: &usize| {
-            metric.separation(row.iter().copied().zip(weights[unit * dims..].iter().copied()))
+            metric.between(row.iter().copied().zip(weights[unit * dims..].iter().copied()))
         };
         let winner = (0..grid.units()).min_by(|a, b| away(a).total_cmp(&away(b))).unwrap();
         let progress = step as f64 / (rows.len() / dims - 1) as f64;

@@ -1,7 +1,7 @@
 //! What rounding can do to a panel's scores, from the sizes of its queries.
 
+use super::Panel;
 use super::scores::RUN;
-use super::{Form, Panel};
 use crate::kernels::simd::*;
 use crate::kernels::tile::VECTORS;
 use crate::matrix::LARGEST;
@@ -58,15 +58,15 @@ impl<T: Real> Panel<'_, T> {
     #[inline(always)]
     pub(super) fn measure<S: Simd>(&mut self, simd: S) {
         let (dims, lanes, zero) = (self.row.len(), lanes::<T, S>(), splat(simd, T::ZERO));
-        let mut sizes = [zero; VECTORS];
+        let (metric, mut sizes) = (self.tier.prototypes.space.metric, [zero; VECTORS]);
         for across in self.values.chunks_exact(VECTORS * lanes) {
             for half in 0..VECTORS {
                 let value = load(simd, across, half * lanes);
                 sizes[half] +=
-                    if self.tier.form == Form::Absolutes { value.abs() } else { value * value };
+                    if metric == Metric::Manhattan { value.abs() } else { value * value };
             }
         }
-        let is_cosine = self.tier.prototypes.space.metric == Metric::Cosine;
+        let is_cosine = metric == Metric::Cosine;
         // A cosine is only known to the last digits of 1.
         let least = T::TINY * dims as f64 + f64::from(is_cosine) * 2.0 * worst_error::<f64>(dims);
         let per_size = if self.tier.is_exact { 0.0 } else { 2.2 * worst_error::<T>(dims) };

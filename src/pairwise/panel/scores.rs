@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::{Form, Panel};
 use crate::kernels::simd::*;
 use crate::kernels::tile::{self, ROWS, Scalars, Tile, VECTORS, Vectors};
+use crate::pairwise::metric::{Arithmetic, Lanes, Metric};
 
 /// Features summed together: a multiple of every level's lanes. Shorter runs have a smaller error
 /// bound, and each costs one more addition.
@@ -117,7 +118,13 @@ impl<T: Real> Panel<'_, T> {
         let prototypes = &self.tier.values[tile * size..][..size];
         let mut scores = [[splat(simd, T::ZERO); VECTORS]; ROWS];
         for half in 0..VECTORS {
-            let column = self.differences(simd, prototypes, half * lanes::<T, S>());
+            let at = half * lanes::<T, S>();
+            // Each arm is compiled with its own formula.
+            let column = match self.tier.prototypes.space.metric {
+                Metric::Euclidean => self.differences(simd, Metric::Euclidean, prototypes, at),
+                Metric::Manhattan => self.differences(simd, Metric::Manhattan, prototypes, at),
+                Metric::Cosine => self.differences(simd, Metric::Cosine, prototypes, at),
+            };
             for r in 0..ROWS {
                 let is_padding = tile * ROWS + r >= self.tier.prototypes.count();
                 scores[r][half] = if is_padding { splat(simd, T::NEG_INFINITY) } else { column[r] };
@@ -127,45 +134,27 @@ impl<T: Real> Panel<'_, T> {
     }
 
     #[inline(always)]
-    fn differences<S: Simd>(&self, simd: S, prototypes: &[T], at: usize) -> [Vector<T, S>; ROWS] {
+    fn differences<S: Simd>(
+        &self,
+        simd: S,
+        metric: Metric,
+        prototypes: &[T],
+        at: usize,
+    ) -> [Vector<T, S>; ROWS] {
         let width = VECTORS * lanes::<T, S>();
         let queries = self.values.chunks_exact(width).zip(self.gains.chunks_exact(width));
-        let features = queries.zip(prototypes.as_chunks::<ROWS>().0);
-        let [mut sums, mut squares] = [[splat(simd, T::ZERO); ROWS]; 2];
-        macro_rules! for_each_pair {
-            (|$r:ident, $x:ident, $gain:ident, $w:ident| $step:expr) => {
-                for ((values, gains), column) in features {
-                    let ($x, $gain) = (load(simd, values, at), load(simd, gains, at));
-                    for $r in 0..ROWS {
-                        let $w = column[$r];
-                        $step;
-                    }
-                }
-            };
-        }
-        match self.tier.form {
-            Form::Absolutes => {
-                for_each_pair!(|r, x, gain, w| { sums[r] = (x - w).abs().mul_add(-gain, sums[r]) })
-            }
-            Form::Angle => {
-                for_each_pair!(|r, x, gain, w| {
-                    sums[r] = x.mul_add(w, sums[r]);
-                    squares[r] = gain.mul_add(w * w, squares[r])
-                });
-                for r in 0..ROWS {
-                    sums[r] = sums[r] / squares[r].max(T::of(T::TINY)).sqrt() - T::ONE;
-                }
-            }
-            _ => {
-                for_each_pair!(|r, x, gain, w| {
-                    let difference = (x - w) * gain;
-                    sums[r] = difference.mul_add(difference, sums[r])
-                });
-                for r in 0..ROWS {
-                    sums[r] *= T::of(-0.5);
-                }
+        let mut sums = [Lanes::<T, S>::new(simd).start(); ROWS];
+        for ((values, gains), column) in queries.zip(prototypes.as_chunks::<ROWS>().0) {
+            let (x, gain) = (load(simd, values, at), load(simd, gains, at));
+            for r in 0..ROWS {
+                metric.add(&mut sums[r], x, splat(simd, column[r]), gain);
             }
         }
-        sums
+        let mut scores = [splat(simd, T::ZERO); ROWS];
+        for r in 0..ROWS {
+            // A cosine's queries were brought to unit length as they were read.
+            scores[r] = -metric.separation(sums[r], 1.0);
+        }
+        scores
     }
 }

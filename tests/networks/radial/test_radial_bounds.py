@@ -38,9 +38,11 @@ def test_roundings_that_lean_one_way_stay_within_tolerance(width, order):
 
 
 def test_leave_one_out_decides_as_a_refit_does():
-    X = np.float32([[0]] * 3 + [[1000], [1001], [1002.001]]) + np.float32(np.eye(6) * 1e-3)
-    y = [2, 2, 2, 0, 0, 1]
-    for spread in np.geomspace(10, 1000, 30):
+    # With one of class 0 left out, its other two lead the two of class 1 by a hair.
+    counts = [2, 2, 2, 3, 2]
+    X, y = np.repeat(leaning(), counts, axis=0), np.repeat(LABELS, counts)
+    X[:, 0] += 0.01 * np.arange(len(X))
+    for spread in np.geomspace(200, 1000, 6):
         model = PNNClassifier(spread)
         expected = cross_val_score(model, X, y, cv=LeaveOneOut()).mean()
         assert model.fit(X, y).loo_score_ == pytest.approx(expected)

@@ -9,7 +9,7 @@ use crate::kernels::simd::*;
 use crate::matrix::Aligned;
 use crate::networks::som::grid::{Grid, Neighbourhood, RIM};
 use crate::networks::som::map::Map;
-use crate::pairwise::Metric;
+use crate::pairwise::metric::{Arithmetic, Lanes, Metric};
 use crate::pairwise::nearest::Neighbour;
 
 /// Vectors of units in a block: enough independent sums to hide the multiply-add's latency.
@@ -99,6 +99,7 @@ impl<T: Real> Shard<T> {
         let (block, zero) = (VECTORS * lanes, splat(simd, T::ZERO));
         let holes =
             sweep.probe.has_holes || sweep.update.is_some_and(|(_, earlier)| earlier.has_holes);
+        let length = sweep.probe.exact.iter().map(|x| (x * x).max(0.0)).sum::<f64>().sqrt();
         let reach = sweep.update.map(|(pull, _)| Reach::<T>::new(&sweep, pull));
         for (index, weights) in self.weights.chunks_exact_mut(dims * block).enumerate() {
             let mut pulls = [zero; VECTORS];
@@ -117,7 +118,7 @@ impl<T: Real> Shard<T> {
                 pulls[0].max(pulls[1]).max(pulls[2].max(pulls[3])).simd_gt(zero).any_true();
             let update =
                 sweep.update.filter(|_| is_pulled).map(|(_, earlier)| (pulls, &earlier.learnt[..]));
-            let sought = (&sweep.probe.sought[..], sweep.shift);
+            let sought = (&sweep.probe.sought[..], sweep.shift, length);
             // Each arm is compiled with its constants, so the common ones have no branch inside.
             let found = match (sweep.metric, update) {
                 (Metric::Euclidean, None) if !holes => {
@@ -141,19 +142,25 @@ impl<T: Real> Shard<T> {
             }
         }
         self.separations[self.count..].fill(T::MAX);
-        self.decide(simd, sweep.metric, &sweep.probe.exact, sweep.shift);
+        self.decide(simd, sweep.metric, &sweep.probe.exact, sweep.shift, length);
     }
 
     /// Direct float64 differences decide among the units within rounding of the nearest.
     #[inline(always)]
-    fn decide<S: Simd>(&mut self, simd: S, metric: Metric, query: &[f64], shift: &[T]) {
+    fn decide<S: Simd>(
+        &mut self,
+        simd: S,
+        metric: Metric,
+        query: &[f64],
+        shift: &[T],
+        length: f64,
+    ) {
         let mut least = splat(simd, T::MAX);
         for chunk in self.separations.chunks_exact(lanes::<T, S>()) {
             least = least.min(load(simd, chunk, 0));
         }
         let (least, error) =
             (least.reduce_min().wide(), 2.0 * (query.len() + 6) as f64 * T::ROUNDOFF);
-        let length = query.iter().map(|x| (x * x).max(0.0)).sum::<f64>().sqrt();
         // Rounding the query moves any distance by at most this.
         let slack = 2.0 * T::ROUNDOFF * length + T::TINY.sqrt() * query.len() as f64;
         let limit = match metric {
@@ -161,7 +168,8 @@ impl<T: Real> Shard<T> {
             Metric::Manhattan => {
                 (least + 2.0 * slack * (query.len() as f64).sqrt()) * (1.0 + 2.0 * error)
             }
-            Metric::Cosine => least + 2.0 * error * length + 2.0 * slack,
+            // No cosine is 4 away, and the padding is farther.
+            Metric::Cosine => (least + 2.0 * error + 2.0 * slack / length).min(4.0),
         };
         let mut nearest = Neighbour::NONE;
         for (index, chunk) in self.separations.chunks_exact(lanes::<T, S>()).enumerate() {
@@ -172,7 +180,7 @@ impl<T: Real> Shard<T> {
                 let weights = self.unit(at, query.len(), VECTORS * lanes::<T, S>());
                 let weights = weights.zip(shift).map(|(w, &shift)| (T::of(w) + shift).wide());
                 let contender = Neighbour {
-                    separation: metric.separation(query.iter().copied().zip(weights)),
+                    separation: metric.between(query.iter().copied().zip(weights)),
                     index: self.first_unit + at,
                 };
                 nearest = if contender < nearest { contender } else { nearest };
@@ -248,19 +256,19 @@ impl<T: Real> Reach<T> {
 type Block<T, S> = [Vector<T, S>; VECTORS];
 
 /// Pulls a block's units toward the learnt row, and returns how far each then is from the sought
-/// one: the squared or Manhattan distance, or minus the sought row's length along the unit.
+/// one, as [`Metric::total`] has it.
 #[inline(always)]
 fn update_and_score<T: Real, S: Simd>(
     simd: S,
     weights: &mut [T],
     update: Option<(Block<T, S>, &[T])>,
-    (sought, shift): (&[T], &[T]),
+    (sought, shift, length): (&[T], &[T], f64),
     metric: Metric,
     holes: bool,
 ) -> Block<T, S> {
     let (lanes, zero) = (lanes::<T, S>(), splat(simd, T::ZERO));
     let update = update.map(|(pulls, learnt)| (pulls, &learnt[..sought.len()]));
-    let (mut sums, mut squares) = ([zero; VECTORS], [zero; VECTORS]);
+    let (mut sums, one) = ([Lanes::<T, S>::new(simd).start(); VECTORS], splat(simd, T::ONE));
     for (k, (weights, &x)) in weights.chunks_exact_mut(VECTORS * lanes).zip(sought).enumerate() {
         let mut values = [zero; VECTORS];
         for v in 0..VECTORS {
@@ -279,21 +287,13 @@ fn update_and_score<T: Real, S: Simd>(
             continue;
         }
         for v in 0..VECTORS {
-            let difference = values[v] - x;
-            match metric {
-                Metric::Euclidean => sums[v] = difference.mul_add(difference, sums[v]),
-                Metric::Manhattan => sums[v] += difference.abs(),
-                Metric::Cosine => {
-                    let w = values[v] + shift[k];
-                    (sums[v], squares[v]) = (w.mul_add(-x, sums[v]), w.mul_add(w, squares[v]))
-                }
-            }
+            let w = if metric == Metric::Cosine { values[v] + shift[k] } else { values[v] };
+            metric.add(&mut sums[v], splat(simd, x), w, one);
         }
     }
-    if metric == Metric::Cosine {
-        for v in 0..VECTORS {
-            sums[v] /= squares[v].max(T::of(T::TINY)).sqrt();
-        }
+    let mut totals = [zero; VECTORS];
+    for v in 0..VECTORS {
+        totals[v] = metric.total(sums[v], length);
     }
-    sums
+    totals
 }

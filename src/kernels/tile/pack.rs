@@ -1,4 +1,8 @@
-//! Between rows and `[column][lane]` panels of `VECTORS` vectors, a square at a time.
+//! Packing rows into transposed `[column][lane]` panels of `VECTORS` vectors, and back.
+//!
+//! A square of `lanes` rows by `lanes` columns is loaded, transposed in registers and stored.
+//! Interleaving the square's two halves is a perfect shuffle of its cells, which rotates each
+//! cell's index by one bit. After `log₂ lanes` rounds the row and column bits have changed over.
 
 use super::VECTORS;
 use crate::kernels::simd::*;
@@ -6,7 +10,7 @@ use crate::kernels::simd::*;
 /// Fills `panel` with `columns` values of each lane's row, which starts at `cells[start(lane)]`.
 /// Each vector passes through `change(column, vector)`.
 #[inline(always)]
-pub fn turn_in<T: Real, S: Simd>(
+pub fn pack<T: Real, S: Simd>(
     simd: S,
     cells: &[T],
     start: impl Fn(usize) -> usize,
@@ -46,7 +50,7 @@ pub fn turn_in<T: Real, S: Simd>(
 
 /// Fills `rows`, one of `columns` values for each lane. `panel` must go on to a whole square.
 #[inline(always)]
-pub fn turn_out<T: Real, S: Simd>(simd: S, panel: &[T], columns: usize, rows: &mut [T]) {
+pub fn unpack<T: Real, S: Simd>(simd: S, panel: &[T], columns: usize, rows: &mut [T]) {
     let lanes = lanes::<T, S>();
     for half in 0..VECTORS {
         // The last square's vectors run on into the next rows, so it is written first.
@@ -99,10 +103,10 @@ mod tests {
         let width = VECTORS * lanes::<T, S>();
         let rows: Vec<T> = (0..width * columns).map(|n| T::of(n as f64)).collect();
         let mut panel = vec![T::of(f64::NAN); columns.next_multiple_of(lanes::<T, S>()) * width];
-        turn_in(simd, &rows, |lane| lane * columns, columns, &mut panel, |_, vector| vector);
+        pack(simd, &rows, |lane| lane * columns, columns, &mut panel, |_, vector| vector);
         assert!((0..rows.len()).all(|n| panel[n % columns * width + n / columns] == rows[n]));
         let mut back = vec![T::of(f64::NAN); rows.len()];
-        turn_out(simd, &panel, columns, &mut back);
+        unpack(simd, &panel, columns, &mut back);
         assert_eq!(back, rows);
     }
 
