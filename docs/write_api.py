@@ -31,6 +31,9 @@ def _members(kind: type) -> Iterator[str]:
 
 def _entry(name: str, thing: Any) -> Iterator[str]:
     summary, _, details = (inspect.getdoc(thing) or "").partition("\n\n")
+    if isinstance(thing, type) and issubclass(thing, Warning):
+        yield f"### {name}\n\n{summary}\n"
+        return
     yield f"### {name}\n\n{_signature(name, thing)}\n\n{summary}\n"
     if details:
         yield f"```text\n{details}\n```\n" if "\n---" in details else f"{details}\n"

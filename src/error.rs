@@ -12,6 +12,8 @@ pub enum Error {
     Invalid(String),
     /// A cell of the data is NaN, infinite or too large.
     BadValue { row: usize, column: usize, value: f64 },
+    /// A cell of a table is not of its column's kind.
+    BadCell { row: usize, column: usize, found: String, expected: &'static str },
     /// An array of this many bytes cannot be allocated.
     OutOfMemory { bytes: f64 },
     /// Weights have grown past what their precision holds.
@@ -26,6 +28,9 @@ impl fmt::Display for Error {
             Self::Invalid(reason) => f.write_str(reason),
             Self::BadValue { row, column, value } => {
                 write!(f, "X contains {} at row {row}, column {column}", describe(*value))
+            }
+            Self::BadCell { row, column, found, expected } => {
+                write!(f, "X has {found} at row {row}, column {column}, which holds {expected}")
             }
             Self::OutOfMemory { bytes } => {
                 write!(f, "cannot allocate {:.3e} bytes: the sizes given are too large", bytes)

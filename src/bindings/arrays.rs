@@ -8,7 +8,8 @@ use numpy::{
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::input::sparse::{Csr, Source};
+use super::input::Features;
+use crate::input::source::{Csr, Source};
 use crate::matrix::{Data, Matrix, Unwritten};
 
 /// A float32 or float64 matrix.
@@ -38,20 +39,24 @@ impl Table<'_> {
     }
 }
 
-/// A table, or a sparse matrix given as (row starts, columns, one column of cells, width).
+/// A table; a sparse matrix as (row starts, columns, one column of cells, width); or a coded matrix
+/// with its features.
 pub enum Rows<'py> {
     Dense(Table<'py>),
     Sparse((PyReadonlyArray1<'py, i64>, PyReadonlyArray1<'py, i32>, Table<'py>, usize)),
+    Coded((Table<'py>, Bound<'py, Features>)),
 }
 
 impl<'py> FromPyObject<'_, 'py> for Rows<'py> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        if object.is_exact_instance_of::<pyo3::types::PyTuple>() {
-            object.extract().map(Self::Sparse)
-        } else {
+        if !object.is_exact_instance_of::<pyo3::types::PyTuple>() {
             object.extract().map(Self::Dense)
+        } else if object.len()? == 2 {
+            object.extract().map(Self::Coded)
+        } else {
+            object.extract().map(Self::Sparse)
         }
     }
 }
@@ -60,6 +65,11 @@ impl Rows<'_> {
     pub fn source(&self) -> PyResult<Source<'_>> {
         Ok(match self {
             Self::Dense(table) => Source::Dense(table.data()?),
+            Self::Coded((table, features)) => {
+                let (coded, features) = (table.data()?, &features.get().0);
+                coded.require_columns(features.columns().len())?;
+                Source::Coded(coded, features)
+            }
             Self::Sparse((starts, columns, cells, width)) => {
                 Source::Sparse(Csr::new(slice(starts)?, slice(columns)?, cells.data()?, *width)?)
             }

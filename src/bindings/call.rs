@@ -11,6 +11,7 @@ use crate::runtime::Runtime;
 
 pyo3::create_exception!(classicnets._core, Diverged, PyValueError, "Training diverged.");
 pyo3::import_exception!(classicnets.core.errors, BadRowError);
+pyo3::import_exception!(classicnets.core.errors, BadRowTypeError);
 
 /// From Python, the pair `(n_jobs, progress)`. `progress` takes the units newly finished.
 #[derive(FromPyObject)]
@@ -53,6 +54,10 @@ impl From<Error> for PyErr {
             Error::OutOfMemory { .. } => PyMemoryError::new_err(error.to_string()),
             Error::BadValue { row, column, value } => {
                 BadRowError::new_err(("X", describe(value), row, column))
+            }
+            Error::BadCell { row, column, found, expected } => {
+                let objection = format!(", where the model takes {expected}.");
+                BadRowTypeError::new_err(("X", found, row, column, objection))
             }
             Error::Diverged => Diverged::new_err(error.to_string()),
             Error::Cancelled => PyKeyboardInterrupt::new_err(()),

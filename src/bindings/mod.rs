@@ -3,6 +3,7 @@
 mod arrays;
 mod call;
 mod hamming;
+mod input;
 mod mlp;
 mod radial;
 mod scaling;
@@ -50,6 +51,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(thread_count, module)?)?;
     module.add_function(wrap_pyfunction!(peak_flops, module)?)?;
     scaling::register(module)?;
+    input::register(module)?;
     mlp::register(module)?;
     radial::register(module)?;
     som::register(module)?;

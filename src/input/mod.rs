@@ -1,4 +1,6 @@
 //! Rows as users give them, and what is known of their columns.
 
+pub mod coding;
+pub mod features;
 pub mod scaling;
-pub mod sparse;
+pub mod source;

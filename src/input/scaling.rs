@@ -5,7 +5,7 @@
 //! on differences between means, so a large common offset costs no digits.
 
 use crate::error::{Result, filled, require};
-use crate::input::sparse::Source;
+use crate::input::source::Source;
 use crate::kernels::simd::dispatch;
 use crate::runtime::{Runtime, ranges};
 

@@ -164,11 +164,19 @@ def test_large_integers_stay_apart_from_batch_to_batch(name):
 
 
 @pytest.mark.parametrize("form", ["to_pandas", "to_arrow", "clone"])
-@pytest.mark.parametrize("kind", [pl.Datetime("ms"), pl.Datetime("ns"), pl.Date, pl.Duration])
-def test_dates_are_not_taken_for_numbers(case, form, kind):
-    frame = pl.DataFrame({"day": pl.Series([1, 2, 3, 4]).cast(kind), "size": [1.0, 2, 3, 4]})
+def test_a_date_is_never_taken_for_a_count_of_its_unit(case, form):
+    X, y = case.data(rows=40)
+    frame = pl.DataFrame({"at": (1e9 * X[:, 0]).astype("M8[ms]"), "size": X[:, 1]})
+    tables = [getattr(frame.cast({"at": pl.Datetime(unit)}), form)() for unit in ("ms", "us", "ns")]
+    if not case.real_valued:
+        with pytest.raises(TypeError, match="dates"):
+            case.new().fit(tables[0], y)
+        return
+    model = case.new().fit(tables[0], y)
+    for table in tables[1:]:
+        assert_same(answers(model, table), answers(model, tables[0]))
     with pytest.raises(TypeError, match="dates"):
-        case.new().fit(getattr(frame, form)(), [0, 1, 0, 1])
+        case.new().fit(X.astype("M8[ms]"), y)
 
 
 @pytest.mark.parametrize("form", [pa.table, pa.record_batch, pl.DataFrame])

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
-from estimators import answers, assert_same
+from estimators import answers, assert_same, fields_of
 from safetensors import safe_open
 
 import classicnets
@@ -43,7 +43,7 @@ def test_a_model_comes_back_whole(case, dtype, tmp_path):
     classicnets.save(model, tmp_path / "model")
     loaded = classicnets.load(tmp_path / "model")
     assert (type(loaded), loaded.get_params()) == (type(model), model.get_params())
-    np.testing.assert_equal(loaded.model_.state(), model.model_.state())
+    np.testing.assert_equal(fields_of(loaded.model_), fields_of(model.model_))
     assert_same(answers(loaded, frame), answers(model, frame))
 
 
@@ -68,12 +68,12 @@ def test_no_array_of_the_wrong_shape_gets_through(case, tmp_path):
 
 
 def test_changed_bytes_and_truncation_are_noticed(path):
-    whole, expected = path.read_bytes(), classicnets.load(path).model_.state()
+    whole, expected = path.read_bytes(), fields_of(classicnets.load(path).model_)
     for at in range(0, len(whole), 5):
         for broken in (whole[:at], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]):
             path.write_bytes(broken)
             try:
-                np.testing.assert_equal(classicnets.load(path).model_.state(), expected)
+                np.testing.assert_equal(fields_of(classicnets.load(path).model_), expected)
             except ValueError as error:
                 assert any(why in str(error) for why in ("damaged", "not a classicnets", "newer"))
 

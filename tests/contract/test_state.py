@@ -80,7 +80,7 @@ def test_a_model_cannot_change_and_an_assignment_makes_another(case):
     estimator.feature_names_in_ = np.array(list("abcde"), object)
     assert model.feature_names is None
     assert estimator.model_.feature_names.tolist() == list("abcde")
-    with pytest.raises(ValueError, match="feature_names_in_ has 2 features"):
+    with pytest.raises(ValueError, match="feature_names_in_ has 2 columns"):
         estimator.feature_names_in_ = np.array(list("ab"), object)
 
 

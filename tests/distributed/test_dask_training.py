@@ -35,7 +35,7 @@ def assert_maps_alike(model, rows, y, weights):
     lazy_y = y if y is None else cut(y, (123, 477))
     trained = fit(model, cut(rows), lazy_y, weights)
     assert trained is model and trained.model_.state().keys() == whole.model_.state().keys()
-    for name, expected in whole.model_.state().items():
+    for name, expected in whole.model_.state(without=["recipe"]).items():
         if isinstance(expected, np.ndarray) and expected.dtype.kind == "f":
             assert_allclose(
                 getattr(trained.model_, name), expected, 1e-6, 1e-6, err_msg=name, strict=True

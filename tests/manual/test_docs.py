@@ -7,6 +7,9 @@ from click.testing import CliRunner
 from sklearn.datasets import load_iris
 
 from classicnets.cli import commands
+from classicnets.core import registry
+from classicnets.core.recipe import Recipe
+from classicnets.jobs.schema import Schema
 
 ROOT = Path(__file__).parents[2]
 PAGES = {page: page.read_text("utf-8") for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
@@ -48,3 +51,9 @@ def test_links_lead_somewhere(page):
 
 def test_the_api_reference_matches_the_docstrings():
     assert runpy.run_path(ROOT / "docs/write_api.py")["page"]() == PAGES[ROOT / "docs/api.md"]
+
+
+def test_the_model_format_names_every_field():
+    records = [Recipe, Schema, *(kind.model_class() for kind in registry.KINDS)]
+    named = set(re.findall(r"`(\w+)`", PAGES[ROOT / "docs/model-format.md"]))
+    assert {field for record in records for field in record.declared} - named == set()

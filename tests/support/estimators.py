@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 import classicnets
+from classicnets.core.state import Record
 
 SCORING_METHODS = ("predict", "predict_proba", "predict_log_proba", "score_samples", "transform")
 
@@ -51,6 +52,12 @@ class Case:
 
 def answers(model, X):
     return {name: getattr(model, name)(X) for name in SCORING_METHODS if hasattr(model, name)}
+
+
+def fields_of(record):
+    """A model's fields, with those of any record within it."""
+    state = record.state()
+    return {name: fields_of(v) if isinstance(v, Record) else v for name, v in state.items()}
 
 
 def assert_same(first, second):

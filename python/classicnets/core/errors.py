@@ -64,6 +64,19 @@ class BadRowTypeError(BadRowError, TypeError):
     """The same, where the value is of a type that could never be right."""
 
 
+class UnusableColumnsError(ValueError):
+    """Columns that no network can learn from, each with the reason."""
+
+    def __init__(self, reasons: dict[Any, str]) -> None:
+        super().__init__(reasons)
+        self.reasons = reasons
+
+    def __str__(self) -> str:
+        listed = "".join(f"\n- {name!r} {reason}" for name, reason in self.reasons.items())
+        advice = "Drop them, or give text that holds categories a categorical type."
+        return f"X has columns that cannot be learnt from. {advice}{listed}"
+
+
 class RemediableError(ValueError):
     """An error that a choice of the caller's would mend. `remedy` names that choice."""
 

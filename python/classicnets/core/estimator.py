@@ -17,8 +17,8 @@ from sklearn.utils import Tags
 
 from classicnets.core import parameters, registry, validation
 from classicnets.core.calls import Call
-from classicnets.core.model import Model, Trained, column_state
-from classicnets.core.state import FieldError, State
+from classicnets.core.model import Model, Trained
+from classicnets.core.state import FieldError
 
 M = TypeVar("M", bound=Model)
 T = TypeVar("T")
@@ -90,6 +90,11 @@ class Estimator(BaseEstimator, Generic[M]):
         model.verify(self._quietly)
         self._model = model
 
+    @property
+    def encoded_names_(self) -> list[str]:
+        """The names of the network's features, with `column=level` for each level of a category."""
+        return self.model_.encoded_names
+
     def check_parameters(self) -> None:
         """Raise ValueError for a parameter that `fit` would refuse whatever the data."""
         self._validate_params()
@@ -119,8 +124,9 @@ class Estimator(BaseEstimator, Generic[M]):
         return "_model" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
-        tags, model = super().__sklearn_tags__(), registry.of(self).model_class()
-        tags.input_tags.allow_nan, tags.input_tags.sparse = model.takes_gaps, model.takes_sparse
+        tags, kind = super().__sklearn_tags__(), registry.of(self)
+        tags.input_tags.allow_nan = kind.reads == "numbers"
+        tags.input_tags.sparse = kind.model_class().reads_rows
         return tags
 
 
@@ -142,19 +148,6 @@ def progress(
 
     with tqdm(total=total, unit=unit, desc=type(estimator).__name__, delay=delay) as bar:
         yield (estimator.n_jobs, bar.update)
-
-
-def training_rows(estimator: Estimator[Any], X: Any, earlier: Model | None) -> tuple[Any, State]:
-    """Checked rows to train on, and the fields that describe their columns."""
-    model = registry.of(estimator).model_class()
-    if earlier is not None:
-        earlier.check_columns(X)
-    rows = validation.matrix(X, "X", sparse=model.takes_sparse)
-    validation.require_finite(rows, "X", allow_nan=model.takes_gaps)
-    if earlier is None:
-        return rows, column_state(X, rows.shape[1])
-    earlier.check_width(rows.shape[1])
-    return rows, {name: getattr(earlier, name) for name in Model.declared}
 
 
 def trained(estimator: Estimator[Any]) -> Trained:

@@ -3,18 +3,19 @@
 Scoring methods take `X` as the user gave it, and end with the `Call` to run under.
 """
 
-import warnings
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from classicnets.core import registry, validation
 from classicnets.core.calls import DEFAULT, Call
-from classicnets.core.state import Array, Count, Record, Shaped, State
+from classicnets.core.inputs import Inputs
+from classicnets.core.recipe import Recipe
+from classicnets.core.state import Array, Count, Part, Record, Shaped, Sizes, State
 
-_KERNEL_DTYPES = (np.dtype(np.float32), np.dtype(np.float64))
-_NAMES = Shaped("features", dtypes=())
+_NAMES = Shaped("columns", dtypes=())
 
 
 class Output(NamedTuple):
@@ -43,14 +44,19 @@ class Model(Record):
 
     # The methods that answer each row by itself, so that blocks of rows can be scored apart.
     row_methods: ClassVar[tuple[str, ...]] = ("predict",)
-    # Whether NaN in a row is a missing value.
+    # Whether its engine takes a missing value as NaN. For any other, the recipe fills it in.
     takes_gaps: ClassVar[bool] = False
-    takes_sparse: ClassVar[bool] = False
+    # Whether its engine reads each row by itself. It then takes sparse and coded matrices as they
+    # are, and numbers that need a copy can go by blocks without a bit changing.
+    reads_rows: ClassVar[bool] = False
 
-    n_features: Annotated[int, Count("features")]
+    # The columns of X, which the recipe may turn into more features.
+    n_features: Annotated[int, Count("columns")]
     feature_names: Annotated[Array | None, _NAMES] = None
     # A frame's column labels as text, where they were not all text.
     column_labels: Annotated[Array | None, _NAMES] = None
+    # None where the weights were given and not trained: the columns are then the features.
+    recipe: Annotated[Recipe | None, Part(Recipe)] = None
 
     def pack(self, call: Call) -> Any:
         raise NotImplementedError
@@ -91,45 +97,44 @@ class Model(Record):
         """The kind and the number of a table's columns that make its input."""
         return "number", self.n_features
 
-    def rows(self, X: Any) -> Any:
-        """Rows to score, as the core takes them. The core checks their values as it reads them."""
-        # A single row is scored in less time than the general checks take.
-        if (
-            type(X) is np.ndarray
-            and X.ndim == 2
-            and X.shape[1] == self.n_features
-            and X.dtype in _KERNEL_DTYPES
-            and (flags := X.flags).c_contiguous
-            and flags.aligned
-            and self.feature_names is None
-        ):
-            return X
-        self.check_columns(X)
-        rows = validation.matrix(X, "X", fewest_rows=0, sparse=self.takes_sparse)
-        self.check_width(rows.shape[1])
-        return validation.core_rows(rows)
+    @cached_property
+    def inputs(self) -> Inputs:
+        return self.inputs_of({name: getattr(self, name) for name in Model.declared})
+
+    @classmethod
+    def inputs_of(cls, state: State) -> Inputs:
+        """Those of a model that is yet to be made from `state`."""
+        return Inputs(
+            registry.of(cls).class_name,
+            state["n_features"],
+            state.get("feature_names"),
+            state.get("column_labels"),
+            state.get("recipe") or Recipe.plain(state["n_features"]),
+            cls.reads_rows,
+        )
+
+    @property
+    def n_encoded(self) -> int:
+        """The number of features that the columns make."""
+        return self.recipe.width if self.recipe else self.n_features
+
+    @property
+    def encoded_names(self) -> list[str]:
+        known = self.inputs.known
+        names = [f"feature {at}" for at in range(self.n_features)] if known is None else known
+        return self.inputs.recipe.feature_names(list(names))
+
+    def measure(self, sizes: Sizes) -> None:
+        sizes.setdefault("features", self.n_encoded)
+        super().measure(sizes)
+
+    def rows(self, X: Any, call: Call = DEFAULT) -> Array:
+        """The features of all the rows at once."""
+        return self.inputs.features(X, call)
 
     def by_rows(self, X: Any, score: Callable[..., Any], *arguments: Any) -> Any:
-        """`score(rows, *arguments)`, which gives one or several arrays with an entry a row."""
-        return score(self.rows(X), *arguments)
-
-    def check_columns(self, X: Any) -> None:
-        """Refuse a frame whose columns are not the training ones, in their order."""
-        given, owner = validation.column_labels(X), registry.of(self).class_name
-        has_names = given is not None and all(isinstance(label, str) for label in given)
-        known = self.feature_names if has_names else None
-        known = self.column_labels if known is None else known
-        if known is not None and given is not None and list(map(str, given)) != known.tolist():
-            raise ValueError(_mismatch(list(map(str, given)), known.tolist()))
-        if has_names and known is None:
-            message = f"X has feature names, but {owner} was fitted without feature names"
-            warnings.warn(message, stacklevel=2)
-        elif not has_names and self.feature_names is not None:
-            message = f"X does not have valid feature names, but {owner} was fitted with"
-            warnings.warn(f"{message} feature names", stacklevel=2)
-
-    def check_width(self, width: int) -> None:
-        validation.require_width(width, self.n_features, registry.of(self).class_name)
+        """`score(features, *arguments)` on all of `X`: see `Inputs.by_rows`."""
+        return self.inputs.by_rows(X, score, *arguments)
 
 
 class Classifier(Model):
@@ -212,18 +217,3 @@ def column_state(X: Any, width: int) -> State:
         name = "feature_names" if are_names else "column_labels"
         state[name] = np.array([str(label) for label in labels], dtype=object)
     return state
-
-
-def _mismatch(given: list[str], known: list[str]) -> str:
-    """In scikit-learn's words, which programs look for."""
-    message = "The feature names should match those that were passed during fit.\n"
-    groups = {
-        "Feature names unseen at fit time:": sorted(set(given) - set(known)),
-        "Feature names seen at fit time, yet now missing:": sorted(set(known) - set(given)),
-    }
-    for title, names in groups.items():
-        shown = [*names[:5], *["..."] * (len(names) > 5)]
-        message += "".join([f"{title}\n", *(f"- {name}\n" for name in shown)]) if names else ""
-    if not any(groups.values()):
-        message += "Feature names must be in the same order as they were in fit.\n"
-    return message

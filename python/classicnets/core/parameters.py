@@ -15,4 +15,4 @@ JOBS = [
     Interval(Integral, -(2**31), -1, closed="both"),
     None,
 ]
-SCALE = [StrOptions({"standard", "minmax"}), None]
+SCALE = [StrOptions({"auto", "standard", "minmax", "robust"}), None]

@@ -84,8 +84,10 @@ def of_class(cls: type) -> Kind | None:
 
 
 def of(thing: object) -> Kind:
-    """The kind of an estimator or a model, which may be of a user's subclass."""
-    for kind in filter(None, map(of_class, type(thing).__mro__)):
+    """The kind of an estimator or a model, or of its class, which may be a user's subclass."""
+    for kind in filter(
+        None, map(of_class, (thing if isinstance(thing, type) else type(thing)).__mro__)
+    ):
         return kind
     raise TypeError(f"model must be a classicnets network, not {type(thing).__name__}.")
 

@@ -8,6 +8,7 @@ from classicnets import _core
 from classicnets.core import validation
 from classicnets.core.calls import Call
 from classicnets.core.model import Model
+from classicnets.core.recipe import Recipe
 from classicnets.core.state import Array, Shaped, State
 
 
@@ -44,10 +45,28 @@ class Columns(NamedTuple):
         varies = (high - low > 2**-50 * np.abs(self.mean)) & (scale > 1e-150)
         return offset, np.where(varies, scale, 1.0)
 
-    def state(self, kind: str | None) -> State:
-        """The fields of a `ScaledModel`."""
-        offset, scale = self.scaling(kind)
-        return {"feature_offset": offset, "feature_scale": scale}
+    def state(self, kind: str | None, recipe: Recipe | None) -> State:
+        """The fields of a `ScaledModel`. Features of 0 and 1 stay as they are."""
+        kind = chosen(kind, recipe)
+        if kind != "robust":
+            offset, scale = self.scaling(kind)
+        elif recipe is None:
+            raise ValueError('scale="robust" needs the quantiles of dense training rows.')
+        else:
+            offset = (recipe.medians - recipe.origins)[recipe.feature_sources]
+            scale = np.where(recipe.spreads > 0, recipe.spreads, 1)[recipe.feature_sources]
+        stays = False if recipe is None else recipe.is_indicator
+        return {
+            "feature_offset": np.where(stays, 0, offset),
+            "feature_scale": np.where(stays, 1, scale),
+        }
+
+
+def chosen(kind: str | None, recipe: Recipe | None) -> str | None:
+    """What "auto" stands for: numbers alone may share a unit, but a mixed table cannot."""
+    if kind != "auto":
+        return kind
+    return "standard" if recipe is not None and recipe.is_mixed else None
 
 
 def gain(scale: Array) -> Array:

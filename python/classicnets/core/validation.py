@@ -36,7 +36,7 @@ def row_count(X: Any) -> int | None:
 
 
 def matrix(values: Any, name: str, *, fewest_rows: int = 1, sparse: bool = False) -> Any:
-    """An aligned matrix in C order (or CSR): float32 if it was float32, and otherwise float64."""
+    """An aligned matrix in C order (or CSR), of float32 or else of float64."""
     refuse_times(values, name)
     if sparse and hasattr(values, "iloc") and hasattr(values, "sparse"):
         values = values.sparse.to_coo()
@@ -50,21 +50,23 @@ def matrix(values: Any, name: str, *, fewest_rows: int = 1, sparse: bool = False
             f"{name} must be a 2D array, rows by features, but its shape is {array.shape}. Reshape "
             "your data with reshape(-1, 1) for one feature, or reshape(1, -1) for one row."
         )
-    for count, fewest, what in zip(
-        array.shape, (fewest_rows, 1), ("sample", "feature"), strict=True
-    ):
-        if count < fewest:
-            raise ValueError(
-                f"{name} has {count} {what}(s) (shape={array.shape}) while a minimum of {fewest} "
-                "is required."
-            )
-    dtype = np.float32 if array.dtype.name == "float32" else np.float64
+    require_rows(array, name, fewest_rows)
+    dtype = _precision(array.dtype)
     if is_sparse(array):
         return sys.modules["scipy.sparse"].csr_array(array, dtype=dtype)
     try:
         return np.require(array, dtype, ["C", "A", "E"])
     except (TypeError, ValueError, OverflowError):
         raise _non_number(array, name) from None
+
+
+def require_rows(array: Any, name: str, fewest: int = 1) -> None:
+    for count, least, what in zip(array.shape, (fewest, 1), ("sample", "feature"), strict=True):
+        if count < least:
+            raise ValueError(
+                f"{name} has {count} {what}(s) (shape={array.shape}) while a minimum of {least} "
+                "is required."
+            )
 
 
 def refuse_times(values: Any, name: str) -> None:
@@ -83,7 +85,12 @@ def refuse_times(values: Any, name: str) -> None:
         else:
             is_time = str(kind).startswith(_ARROW_TIMES)
         if is_time:
-            raise TypeError(f"{name} holds dates or durations: convert them to numbers first.")
+            raise TypeError(f"{name} holds dates or durations, which are no numbers.")
+
+
+def _precision(dtype: np.dtype[Any]) -> type:
+    """float32 for itself, float16 and the 8-bit types."""
+    return np.float32 if dtype.char in "fe?bB" else np.float64
 
 
 def _as_array(values: Any, name: str) -> Array:
@@ -92,8 +99,7 @@ def _as_array(values: Any, name: str) -> Array:
     if hasattr(values, "iloc") and values.ndim == 2 and values.shape[1]:
         kinds = {getattr(kind, "numpy_dtype", kind) for kind in values.dtypes}
         if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in kinds):
-            is_single = np.result_type(*kinds) == np.float32
-            return values.to_numpy(np.float32 if is_single else np.float64, na_value=np.nan)
+            return values.to_numpy(_precision(np.result_type(*kinds)), na_value=np.nan)
     try:
         array = np.asarray(values)
     except ValueError:
@@ -181,9 +187,11 @@ def is_missing(label: Any) -> bool:
 
 
 def core_rows(rows: Any) -> Any:
-    """A dense matrix as it is, and a CSR one as the tuple that the core takes."""
+    """A dense matrix as it is, and a CSR or a lazy one as the tuple that the core takes."""
     if type(rows) is np.ndarray:
         return rows
+    if not is_sparse(rows):
+        return rows.for_core()
     if rows.shape[1] >= 2**31:
         raise ValueError(f"X has {rows.shape[1]} columns, and the most is {2**31 - 1}.")
     starts, columns = (

@@ -5,7 +5,7 @@ use super::forward::Workspace;
 use super::network::{Design, Layout};
 use super::score::softplus;
 use crate::error::{Result, collected, require};
-use crate::input::sparse::Source;
+use crate::input::source::Source;
 use crate::kernels::simd::*;
 use crate::matrix::Matrix;
 

@@ -7,7 +7,7 @@
 use super::activation::Activation;
 use super::network::{Layout, Packed};
 use crate::error::{Result, filled};
-use crate::input::sparse::Source;
+use crate::input::source::Source;
 use crate::kernels::simd::*;
 use crate::kernels::tile::{self, ROWS, Scalars, Steps, Tile, Vectors};
 use crate::matrix::{Aligned, Data};

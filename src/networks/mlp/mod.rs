@@ -11,6 +11,7 @@ mod epoch;
 mod examples;
 mod forward;
 mod gauss_newton;
+mod lookup;
 mod network;
 mod objective;
 mod online;

@@ -3,9 +3,10 @@
 use super::activation::{Head, exponentiate, subtract_largest, total};
 use super::batch_major::{self, BatchMajor, PanelActivations};
 use super::forward::Workspace;
+use super::lookup::Terms;
 use super::network::{Layout, Network};
 use crate::error::{Error, Result, filled, require};
-use crate::input::sparse::Source;
+use crate::input::source::Source;
 use crate::kernels::simd::*;
 use crate::kernels::tile::{self, ROWS, VECTORS};
 use crate::matrix::Unwritten;
@@ -157,7 +158,12 @@ impl<T: Real> Network<T> {
         self.require_inputs(source)?;
         require!(out.len() == rows * width, "the output does not match the rows");
         let (panel, is_long) = (VECTORS * layout.level.lanes::<T>(), rows >= BLOCK);
-        let batch_major = by_lanes.filter(|_| is_long).and_then(|by_lanes| {
+        let terms = || match source {
+            Source::Coded(_, features) => Terms::for_rows_of(features, self.design()),
+            _ => Ok(None),
+        };
+        let is_dense = is_long && terms()?.is_none();
+        let batch_major = by_lanes.filter(|_| is_dense).and_then(|by_lanes| {
             Some((
                 self.batch_major.get_or_init(|| BatchMajor::of(layout, &self.weights)).as_ref()?,
                 by_lanes,
@@ -173,9 +179,10 @@ impl<T: Real> Network<T> {
                 Ok((
                     Workspace::new(layout, rows.min(step), false)?,
                     batch_major.map(|_| PanelActivations::new(layout.level)).transpose()?,
+                    terms()?,
                 ))
             },
-            |(space, lanes), (rows, out)| {
+            |(space, lanes, terms), (rows, out)| {
                 for (first, out) in rows.clone().step_by(step).zip(out.chunks(step * width)) {
                     let block = first..rows.end.min(first + step);
                     // The output arrives in cache while the results are computed.
@@ -188,7 +195,7 @@ impl<T: Real> Network<T> {
                         by_lanes(sums, out.zeroed());
                         continue;
                     }
-                    self.run_block(space, source, block)?;
+                    self.run_block(space, source, block, terms.as_mut())?;
                     by_block(space, out.zeroed());
                 }
                 runtime.advance(rows.len());
@@ -230,8 +237,20 @@ impl<T: Real> Network<T> {
         space: &mut Workspace<T>,
         source: &Source,
         rows: std::ops::Range<usize>,
+        terms: Option<&mut Terms<T>>,
     ) -> Result<()> {
         dispatch!(self.layout.level, simd => {
+            let (layout, weights) = (&self.layout, &self.weights);
+            // A block with a doubtful input is done again below, where every layer is checked.
+            if let (Source::Coded(coded, features), Some(terms)) = (*source, terms)
+                && space.first_layer_by_terms(simd, layout, weights, (coded, features), rows.clone(), terms)
+                    <= self.safe_input
+            {
+                for index in 1..layout.layers.len() {
+                    space.layer(simd, layout, weights, index);
+                }
+                return Ok(());
+            }
             space.load(&self.layout, source, rows.clone());
             let is_safe = space.first_beyond(simd, 0, self.safe_input).is_none();
             for (index, &limit) in self.limits.iter().enumerate() {

@@ -373,7 +373,7 @@ def test_large_frames_are_scored_by_blocks_and_errors_keep_their_row():
     model.fit(X, y)
     for method in (model.predict, model.predict_proba):
         np.testing.assert_array_equal(method(pd.DataFrame(rows))[-90:], method(X))
-    rows[300_000, 2] = np.nan
+    rows[300_000, 2] = np.inf
     with pytest.raises(ValueError, match="row 300000, column 2"):
         model.predict(pd.DataFrame(rows))
 

@@ -89,7 +89,7 @@ def test_any_changes_answer_as_a_fresh_fit(dtype, name, seed):
         if step % 12 == 11:
             for copy in (pickle.loads(pickle.dumps(network)), reopened(network)):
                 assert_close(copy, fresh, queries, dtype)
-                for field, value in fresh.model_.state().items():
+                for field, value in fresh.model_.state(without=["recipe"]).items():
                     np.testing.assert_array_equal(getattr(copy.model_, field), value, field)
     assert segmented > 8 or network.scale != "auto"
 

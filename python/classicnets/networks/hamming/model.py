@@ -108,7 +108,7 @@ class HammingModel(StoredModel):
     def queries(self, X: Any) -> Encoded:
         """`X` encoded as the patterns were, and as wide."""
         if type(X) not in (np.ndarray, list) or self.feature_names is not None:
-            self.check_columns(X)
+            self.inputs.check_columns(X)
         rows = encodings.encode(X, self.encoding, self.threshold, self.width)
         given, stored = rows.form.dtype, self.given_dtype
         # Which byte of an integer comes first is anyone's guess.

@@ -32,7 +32,8 @@ class MLPClassifier(ClassifierMixin, MultilayerPerceptron[MLPClassifierModel]):
         A factor on each class's rows. "balanced" gives every class the same total weight.
     dropout : float
         The share of hidden neurons silenced for each training row.
-    scale : None, "standard" or "minmax"
+    scale : "auto", None, "standard", "minmax" or "robust"
+        "auto" is None for numbers alone, and "standard" once any column is something else.
         Feature scaling, learnt at the first fit. `coefs_` applies to the scaled features.
     init : "glorot" or "uniform"
         scikit-learn's starting weights, or uniform ones between -1 and 1.
@@ -77,7 +78,7 @@ class MLPClassifier(ClassifierMixin, MultilayerPerceptron[MLPClassifierModel]):
         max_fun: int = 15000,
         class_weight: Any = None,
         dropout: float = 0.0,
-        scale: str | None = None,
+        scale: str | None = "auto",
         init: str = "glorot",
         steepness: float = 1.0,
         n_jobs: int | None = None,

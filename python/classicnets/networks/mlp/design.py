@@ -25,7 +25,7 @@ class Design(NamedTuple):
     @classmethod
     def of(cls, state: State) -> "Design":
         coefs, intercepts = state["coefs"], state["intercepts"]
-        sizes = [state["n_features"], *map(len, intercepts)]
+        sizes = [len(state["feature_offset"]), *map(len, intercepts)]
         if not coefs or [coef.shape for coef in coefs] != list(pairwise(sizes)):
             raise ValueError(
                 f"coefs_ of shapes {[coef.shape for coef in coefs]} do not join {sizes[0]} "

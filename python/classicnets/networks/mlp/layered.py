@@ -53,10 +53,13 @@ class LayeredNetwork(Estimator[M]):
         plain = {"feature_offset": np.zeros(features), "feature_scale": np.ones(features)}
         return {"coefs": coefs, "intercepts": intercepts, **plain}
 
-    def _scaling(self, rows: Any, weights: Array) -> State:
-        if self.scale is None:
+    def _scale(self, state: State) -> str | None:
+        return scaling.chosen(self.scale, state["recipe"])
+
+    def _scaling(self, state: State, rows: Any, weights: Array) -> State:
+        if not self._scale(state):
             return {}
-        return scaling.Columns.of(rows, weights, self._quietly).state(self.scale)
+        return scaling.Columns.of(rows, weights, self._quietly).state(self.scale, state["recipe"])
 
     @staticmethod
     def _check_declared(classes: Any, known: Array | None) -> None:

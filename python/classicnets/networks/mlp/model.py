@@ -1,24 +1,19 @@
 """The fitted perceptrons: their weights, where their optimiser stands, and scoring."""
 
-from collections.abc import Callable
 from typing import Annotated, Any
 
 import numpy as np
 
 from classicnets import _core
 from classicnets.core.calls import DEFAULT, Call
-from classicnets.core.errors import BadRowError
 from classicnets.core.model import Classifier, Regressor
 from classicnets.core.scaling import ScaledModel
 from classicnets.core.state import REAL, Array, Flag, Number, Plain, Several, Shaped, Text, Whole
 from classicnets.networks.mlp.design import Design, flat
 
-# Cells scored at a time where input or output needs converting.
-_BLOCK_CELLS = 1 << 20
-
 
 class LayeredModel(ScaledModel):
-    takes_sparse = True
+    reads_rows = True
 
     coefs: Annotated[tuple[Array, ...], Several(Shaped("*", "*", dtypes=REAL))]
     intercepts: Annotated[tuple[Array, ...], Several(Shaped("*", dtypes=REAL))]
@@ -62,25 +57,6 @@ class LayeredModel(ScaledModel):
         hidden = self.engine(call).hidden
         return [self.by_rows(X, hidden, layer, call) for layer in range(len(self.coefs) - 1)]
 
-    def by_rows(self, X: Any, score: Callable[..., Any], *arguments: Any) -> Any:
-        # Whatever needs a copy is done by blocks, so that memory does not grow with the rows.
-        is_ready = type(X) is np.ndarray and X.flags.c_contiguous and X.dtype.char in "fd"
-        if is_ready or not _is_large(X):
-            return score(self.rows(X), *arguments)
-        return self._by_blocks(X, score, *arguments)
-
-    def _by_blocks(self, X: Any, score: Callable[..., Array], *arguments: Any) -> Array:
-        (count, width), rows, answers = X.shape, getattr(X, "iloc", X), np.empty(0)
-        step = max(_BLOCK_CELLS // width, 1024)
-        for start in range(0, count, step):
-            try:
-                block = score(self.rows(rows[start : start + step]), *arguments)
-            except BadRowError as error:
-                raise error.moved(start) from None
-            answers = answers if start else np.empty((count, *block.shape[1:]), block.dtype)
-            answers[start : start + step] = block
-        return answers
-
 
 class LayeredClassifier(LayeredModel, Classifier):
     def decide(self, X: Any, call: Call = DEFAULT) -> Array:
@@ -88,7 +64,7 @@ class LayeredClassifier(LayeredModel, Classifier):
 
     def predict(self, X: Any, call: Call = DEFAULT) -> Array:
         # The codes of all the rows would take as much memory again as their labels.
-        return (self._by_blocks if _is_large(X) else self.by_rows)(X, self._labels, call)
+        return self.inputs.by_blocks(X, self._labels, call)
 
     def _codes(self, rows: Any, call: Call) -> Array:
         codes = self.engine(call).decisions(rows, 1, call)[:, 0]
@@ -164,12 +140,6 @@ def output_function(classes: int, outputs: int, *, multilabel: bool) -> str:
 def neurons_for(classes: Array) -> int:
     """Two classes share one output."""
     return len(classes) if len(classes) > 2 else 1
-
-
-def _is_large(X: Any) -> bool:
-    is_table = isinstance(X, np.ndarray) or hasattr(X, "columns")
-    shape: Any = getattr(X, "shape", ()) if is_table else ()
-    return len(shape) == 2 and shape[0] * shape[1] > 2 * _BLOCK_CELLS
 
 
 def _flat_if_single(outputs: Array) -> Array:

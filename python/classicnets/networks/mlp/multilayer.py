@@ -12,7 +12,6 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 
 from classicnets.core import memory, scaling, targets, validation
-from classicnets.core.estimator import training_rows
 from classicnets.core.parameters import (
     COUNT,
     FRACTION,
@@ -22,6 +21,7 @@ from classicnets.core.parameters import (
     StrOptions,
 )
 from classicnets.core.state import Array, State
+from classicnets.core.training import further_rows, training_rows
 from classicnets.networks.mlp.full_batch import MOST_LM_WEIGHTS
 from classicnets.networks.mlp.layered import LayeredNetwork, M
 from classicnets.networks.mlp.solvers import STOCHASTIC, Examples, Settings, Supply
@@ -144,7 +144,7 @@ class MultilayerPerceptron(LayeredNetwork[M]):
                 state, supply, random = self._prepare(X, y, sample_weight, None, earlier)
                 held_out = None
                 if X_val is not None:
-                    held_out = self._given_validation(state, X, X_val, y_val, sample_weight_val)
+                    held_out = self._given_validation(state, X_val, y_val, sample_weight_val)
                 elif self.early_stopping:
                     supply, held_out = self._split(supply, random)
             settings = self._settings(random)._replace(is_warm=bool(earlier))
@@ -175,7 +175,7 @@ class MultilayerPerceptron(LayeredNetwork[M]):
         self, X: Any, y: Any, sample_weight: Any, classes: Any, earlier: M | None
     ) -> tuple[State, Examples, np.random.RandomState]:
         targets.require(y, self)
-        rows, state = training_rows(self, X, earlier)
+        rows, state = training_rows(self, X, earlier, sample_weight)
         weights = validation.sample_weights(sample_weight, rows.shape[0])
         hidden, random = self._hidden_sizes(), check_random_state(self.random_state)
         if earlier:
@@ -191,10 +191,10 @@ class MultilayerPerceptron(LayeredNetwork[M]):
         self._check_solver(sum((inputs + 1) * width for inputs, width in pairwise(sizes)))
         if not earlier:
             coefs, intercepts = self._initial_weights(sizes, rows.dtype, random)
-            state |= self._untrained(coefs, intercepts) | self._scaling(rows, weights)
+            state |= self._untrained(coefs, intercepts) | self._scaling(state, rows, weights)
         state |= self._functions(state)
         examples = self._examples(state, rows, y, weights)
-        if self.scale and not earlier and examples.targets.ndim == 2:
+        if self._scale(state) and not earlier and examples.targets.ndim == 2:
             columns = scaling.Columns.of(examples.targets, examples.weights, self._quietly)
             state |= self._target_scaling(columns)
         return state, examples, random
@@ -203,13 +203,13 @@ class MultilayerPerceptron(LayeredNetwork[M]):
         self, supplier: Supplier, earlier: M | None
     ) -> tuple[State, Supply, Examples | None, np.random.RandomState]:
         state, _, random = self._prepare(*supplier.sample(), supplier.classes, earlier)
-        if self.scale and not earlier:
-            state |= supplier.columns.state(self.scale)
+        if self._scale(state) and not earlier:
+            state |= supplier.columns.state(self.scale, state["recipe"])
             if supplier.target_columns is not None:
                 state |= self._target_scaling(supplier.target_columns)
 
         def examples(buffer: Buffer) -> Examples:
-            rows = validation.matrix(buffer[0], "X", sparse=True)
+            rows = further_rows(self, state, buffer[0], "X")
             weights = validation.sample_weights(buffer[2], rows.shape[0])
             return self._examples(state, rows, buffer[1], weights, whole=supplier)
 
@@ -264,14 +264,8 @@ class MultilayerPerceptron(LayeredNetwork[M]):
             intercepts.append(random.uniform(-bound, bound, outputs).astype(dtype))
         return coefs, intercepts
 
-    def _given_validation(
-        self, state: State, X: Any, X_val: Any, y_val: Any, weights: Any
-    ) -> Examples:
-        rows = validation.matrix(X_val, "X_val", sparse=True)
-        validation.require_finite(rows, "X_val")
-        names = [validation.column_labels(table) for table in (X, X_val)]
-        if rows.shape[1] != state["n_features"] or (None not in names and names[0] != names[1]):
-            raise ValueError("X_val must have the columns of X, in the same order.")
+    def _given_validation(self, state: State, X_val: Any, y_val: Any, weights: Any) -> Examples:
+        rows = further_rows(self, state, X_val, "X_val")
         weights = validation.sample_weights(weights, rows.shape[0], "sample_weight_val")
         return self._examples(state, rows, y_val, weights, "y_val")
 
@@ -321,7 +315,7 @@ class MultilayerPerceptron(LayeredNetwork[M]):
         hidden = tuple(coef.shape[1] for coef in coefs[:-1])
         model = cls(**{"hidden_layer_sizes": hidden, **parameters})
         model.check_parameters()
-        if model.scale is not None:
+        if model.scale not in (None, "auto"):
             raise ValueError("scale must be None: the weights are taken to apply to X as it is.")
         if tuple(model._hidden_sizes()) != hidden:
             raise ValueError(

@@ -9,9 +9,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from classicnets.core import targets, validation
-from classicnets.core.estimator import Fitted, training_rows
+from classicnets.core.estimator import Fitted
 from classicnets.core.parameters import POSITIVE, StrOptions
 from classicnets.core.state import Array
+from classicnets.core.training import training_rows
 from classicnets.networks.mlp.layered import LayeredNetwork
 from classicnets.networks.mlp.model import PerceptronModel, neurons_for
 from classicnets.networks.mlp.solvers import Examples, Settings
@@ -38,7 +39,8 @@ class Perceptron(ClassifierMixin, LayeredNetwork[PerceptronModel]):
         The delta rule stops after more than this many epochs that gain less than `tol`.
     shuffle, random_state : bool, seed
         Whether and how each epoch reorders the rows.
-    scale : None, "standard" or "minmax"
+    scale : "auto", None, "standard", "minmax" or "robust"
+        "auto" is None for numbers alone, and "standard" once any column is something else.
         Feature scaling. `coef_` applies to the scaled features.
     n_jobs : int or None
         Threads for scoring.
@@ -64,7 +66,7 @@ class Perceptron(ClassifierMixin, LayeredNetwork[PerceptronModel]):
         n_iter_no_change: float = 10,
         shuffle: bool = True,
         random_state: Any = 0,
-        scale: str | None = None,
+        scale: str | None = "auto",
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -138,7 +140,7 @@ class Perceptron(ClassifierMixin, LayeredNetwork[PerceptronModel]):
         epochs: int,
     ) -> Examples:
         targets.require(y, self)
-        rows, state = training_rows(self, X, earlier)
+        rows, state = training_rows(self, X, earlier, sample_weight)
         weights = validation.sample_weights(sample_weight, rows.shape[0])
         present, codes = targets.labels(y, rows.shape[0])
         if earlier:
@@ -146,7 +148,7 @@ class Perceptron(ClassifierMixin, LayeredNetwork[PerceptronModel]):
         else:
             classes = present if classes is None else targets.labels(classes, None, "classes")[0]
             zeros = np.zeros((rows.shape[1], neurons_for(classes)), rows.dtype)
-            state |= self._untrained([zeros], [zeros[0]]) | self._scaling(rows, weights)
+            state |= self._untrained([zeros], [zeros[0]]) | self._scaling(state, rows, weights)
             state["classes"] = classes
         state |= {
             "activation": "identity",

@@ -31,7 +31,8 @@ class MLPRegressor(RegressorMixin, MultilayerPerceptron[MLPRegressorModel]):
         The output layer's function, under the squared error.
     dropout : float
         The share of hidden neurons silenced for each training row.
-    scale : None, "standard" or "minmax"
+    scale : "auto", None, "standard", "minmax" or "robust"
+        "auto" is None for numbers alone, and "standard" once any column is something else.
         Scaling of features and targets, learnt at the first fit. Losses are in the scaled units.
     init : "glorot" or "uniform"
         scikit-learn's starting weights, or uniform ones between -1 and 1.
@@ -78,7 +79,7 @@ class MLPRegressor(RegressorMixin, MultilayerPerceptron[MLPRegressorModel]):
         max_fun: int = 15000,
         output_activation: str = "identity",
         dropout: float = 0.0,
-        scale: str | None = None,
+        scale: str | None = "auto",
         init: str = "glorot",
         steepness: float = 1.0,
         n_jobs: int | None = None,
@@ -140,9 +141,8 @@ class MLPRegressor(RegressorMixin, MultilayerPerceptron[MLPRegressorModel]):
             offset, scale = np.zeros_like(columns.mean), np.where(columns.mean > 0, columns.mean, 1)
         else:
             # A bounded output could not reach standardised targets.
-            offset, scale = columns.scaling(
-                self.scale if self.output_activation == "identity" else "minmax"
-            )
+            is_ranged = self.scale == "minmax" or self.output_activation != "identity"
+            offset, scale = columns.scaling("minmax" if is_ranged else "standard")
         return {"target_offset": offset, "target_scale": scale}
 
     def __sklearn_tags__(self) -> Tags:

@@ -133,7 +133,9 @@ def _stand_in(model: Any, known: Statistics, buffer_size: int, **declared: Any) 
     network.partial_fit(sample.X, sample.y, sample_weight=sample.sample_weight, **declared)
     fitted = network.model_
     few = ("patterns", "pattern_weights", fitted.target_field)
-    changes = known.columns.state(fitted.scale) | {name: getattr(fitted, name)[:1] for name in few}
+    changes = known.columns.state(fitted.scale, fitted.recipe) | {
+        name: getattr(fitted, name)[:1] for name in few
+    }
     # The prior of that pattern's class may be zero.
     network.model_ = fitted.replace(**changes, **{"priors": None} if declared else {})
     return network.set_params(**copy.deepcopy(model.get_params()))

@@ -9,9 +9,10 @@ from sklearn.utils import Tags
 
 from classicnets import _core
 from classicnets.core import parameters, targets, validation
-from classicnets.core.estimator import Estimator, Fitted, progress, training_rows, updating
+from classicnets.core.estimator import Estimator, Fitted, progress, updating
 from classicnets.core.parameters import Interval, StrOptions
 from classicnets.core.state import Array, State
+from classicnets.core.training import training_rows
 from classicnets.networks.radial.model import SCALING, GRNNModel, PNNModel, RadialModel
 from classicnets.networks.radial.search import Wanted
 
@@ -21,7 +22,7 @@ M = TypeVar("M", bound=RadialModel)
 class RadialNetwork(Estimator[M]):
     _parameter_constraints = {
         "spread": [Interval(Real, 0, None, closed="neither"), StrOptions({"auto"})],
-        "scale": [*parameters.SCALE, StrOptions({"auto"})],
+        "scale": parameters.SCALE,
         "per_feature": ["boolean"],
     }
 
@@ -69,16 +70,16 @@ class RadialNetwork(Estimator[M]):
         return model.following(model.store.without(indices), {})
 
     def _start(self, kind: type[M], state: State) -> Self:
-        wanted, features = self._wanted, state["n_features"]
+        wanted, features = self._wanted, state["patterns"].shape[1]
         return self._settle(kind(**state, **wanted.given(features), **_unscaled(features)))
 
     def _go_on(self, model: M, rows: Array) -> Self:
         """`model` has just been given `rows`. Only a new search reads the earlier patterns."""
         wanted = self._wanted
         if not wanted.searches:
-            given = wanted.given(model.n_features)
+            given = wanted.given(model.n_encoded)
             if given["scale"] is None:
-                model = model.following(model.store, given | _unscaled(model.n_features))
+                model = model.following(model.store, given | _unscaled(model.n_encoded))
             else:
                 model = model.following(model.store, given, SCALING)
         elif not wanted.is_met_by(model):
@@ -100,8 +101,8 @@ class RadialNetwork(Estimator[M]):
     def _wanted(self) -> Wanted:
         return Wanted(self.spread, self.scale, self.per_feature)
 
-    def _new_patterns(self, X: Any, earlier: M | None) -> tuple[Array, State]:
-        rows, state = training_rows(self, X, earlier)
+    def _new_patterns(self, X: Any, earlier: M | None, sample_weight: Any) -> tuple[Array, State]:
+        rows, state = training_rows(self, X, earlier, sample_weight)
         return (
             rows.astype(np.result_type(rows, earlier.dtype), copy=False) if earlier else rows
         ), state
@@ -117,7 +118,7 @@ class PNNClassifier(ClassifierMixin, RadialNetwork[PNNModel]):
     ----------
     spread : float or "auto"
         The distance at which a neuron's activation is ½. "auto" chooses it by leave-one-out.
-    scale : "auto", "standard", "minmax" or None
+    scale : "auto", "standard", "minmax", "robust" or None
         Feature scaling. "auto" is None when `spread` is a number; otherwise leave-one-out picks
         between None and "standard".
     priors : None, "uniform" or array of shape (classes,)
@@ -197,7 +198,7 @@ class PNNClassifier(ClassifierMixin, RadialNetwork[PNNModel]):
     def _add(self, X: Any, y: Any, declared: Any, sample_weight: Any, *, continuing: bool) -> Self:
         with self._training(continuing=continuing) as earlier:
             targets.require(y, self)
-            rows, state = self._new_patterns(X, earlier)
+            rows, state = self._new_patterns(X, earlier, sample_weight)
             classes, codes = targets.batch_labels(y, len(rows), declared, earlier)
             weights = validation.sample_weights(sample_weight, len(rows))
             added: State = {"patterns": rows, "pattern_weights": weights, "pattern_classes": codes}
@@ -240,7 +241,7 @@ class GRNNRegressor(RegressorMixin, RadialNetwork[GRNNModel]):
     ----------
     spread : float or "auto"
         The distance at which a row's weight is ½. "auto" chooses it by leave-one-out.
-    scale : "auto", "standard", "minmax" or None
+    scale : "auto", "standard", "minmax", "robust" or None
         Feature scaling. "auto" is None when `spread` is a number; otherwise leave-one-out picks
         between None and "standard".
     per_feature : bool
@@ -292,7 +293,7 @@ class GRNNRegressor(RegressorMixin, RadialNetwork[GRNNModel]):
     def _add(self, X: Any, y: Any, sample_weight: Any, *, continuing: bool) -> Self:
         with self._training(continuing=continuing) as earlier:
             targets.require(y, self)
-            rows, state = self._new_patterns(X, earlier)
+            rows, state = self._new_patterns(X, earlier, sample_weight)
             outputs = (
                 None if earlier is None else earlier.take("pattern_targets", np.arange(0)).shape[1]
             )

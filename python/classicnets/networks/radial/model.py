@@ -30,7 +30,7 @@ class RadialModel(scaling.ScaledModel, StoredModel):
     patterns: Annotated[Array, Shaped("patterns", "features", dtypes=REAL)]
     pattern_weights: Annotated[Array, Shaped("patterns")]
     spread: Number
-    scale: Annotated[str | None, Plain(str, ("standard", "minmax"))] = None
+    scale: Annotated[str | None, Plain(str, ("standard", "minmax", "robust"))] = None
     feature_widths: Annotated[Array, Shaped("features")]
     # The search: rows of spread, score, risk and squared error.
     spread_curve: Annotated[Array | None, Shaped("*", "figures")] = None
@@ -63,7 +63,9 @@ class RadialModel(scaling.ScaledModel, StoredModel):
     def derived(self, name: str) -> State:
         if name not in SCALING:
             return super().derived(name)
-        return scaling.Columns.of(self.patterns, self.pattern_weights, ONE_THREAD).state(self.scale)
+        return scaling.Columns.of(self.patterns, self.pattern_weights, ONE_THREAD).state(
+            self.scale, self.recipe
+        )
 
     def have_weight(self, indices: Array) -> Array:
         """Which of these patterns count in the sums."""

@@ -60,14 +60,15 @@ class Wanted(NamedTuple):
     def settled(self, model: M, call: Call) -> M:
         """The model's patterns, with the spread, scaling and widths that are wanted."""
         columns = scaling.Columns.of(model.patterns, model.pattern_weights, quiet(call))
-        found = self.given(model.n_features)
+        found = self.given(model.n_encoded)
         if self.searches:
             found["searched_rows"] = model.n_patterns
             found |= self._searched(Search(model, call), columns, found["spread"])
-        return model.replace(**found, **columns.state(found["scale"]))
+        return model.replace(**found, **columns.state(found["scale"], model.recipe))
 
     def _searched(self, search: "Search", columns: scaling.Columns, spread: float) -> State:
-        gains = {scale: scaling.gain(columns.scaling(scale)[1]) for scale in self.scales}
+        states = {scale: columns.state(scale, search.model.recipe) for scale in self.scales}
+        gains = {scale: scaling.gain(state["feature_scale"]) for scale, state in states.items()}
         found: State = {"scale": self.scales[0]}
         curve: Curve | None = None
         if self.spread == "auto":

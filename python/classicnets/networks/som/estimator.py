@@ -7,9 +7,11 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from classicnets.core import parameters, validation
-from classicnets.core.estimator import Estimator, Fitted, training_rows
+from classicnets.core.estimator import Estimator, Fitted
 from classicnets.core.parameters import Interval, StrOptions
+from classicnets.core.profile import Marks
 from classicnets.core.state import Array, State
+from classicnets.core.training import training_rows
 from classicnets.networks.som import geometry
 from classicnets.networks.som.model import MapModel
 from classicnets.networks.som.rows import LocalRows
@@ -30,7 +32,7 @@ class KohonenMap(Estimator[M]):
         "init": [StrOptions({"pca", "random", "sample"}), "array-like"],
         "metric": [StrOptions(set(geometry.METRICS))],
         "scale": parameters.SCALE,
-        "feature_weights": [None, "array-like"],
+        "feature_weights": [None, dict, "array-like"],
         "shuffle": ["boolean"],
         "random_state": ["random_state"],
     }
@@ -59,7 +61,7 @@ class KohonenMap(Estimator[M]):
         n_epochs: int = 30,
         init: Any = "pca",
         metric: str = "euclidean",
-        scale: str | None = None,
+        scale: str | None = "auto",
         feature_weights: Any = None,
         shuffle: bool = True,
         random_state: Any = None,
@@ -145,8 +147,10 @@ class KohonenMap(Estimator[M]):
         links = coo_array((np.ones(len(edges)), tuple(edges.T)), shape=(units, units))
         return AgglomerativeClustering(n, connectivity=links).fit_predict(points)
 
-    def _local_rows(self, X: Any, sample_weight: Any, earlier: M | None) -> tuple[LocalRows, State]:
+    def _local_rows(
+        self, X: Any, sample_weight: Any, earlier: M | None, marks: Marks | None = None
+    ) -> tuple[LocalRows, State]:
         """The rows to train on, and the fields to start from."""
-        rows, state = training_rows(self, X, earlier)
+        rows, state = training_rows(self, X, earlier, sample_weight, marks)
         weights = validation.sample_weights(sample_weight, len(rows))
         return LocalRows.of(rows, weights, self._quietly), earlier.state() if earlier else state

@@ -11,6 +11,7 @@ from classicnets.core.calls import DEFAULT, Call, quiet
 from classicnets.core.model import Classifier, Output, Outputs, Regressor, Request
 from classicnets.core.scaling import ScaledModel
 from classicnets.core.state import REAL, Array, Flag, Plain, Several, Shaped, State
+from classicnets.core.surprises import Surprises
 from classicnets.networks.som.geometry import METRICS, TOPOLOGIES, Geometry
 
 # A neighbour's rows count for a twentieth of a unit's own: enough to settle ties and fill gaps.
@@ -85,21 +86,23 @@ class MapModel(ScaledModel):
         return float(distances.mean(where=observed))
 
     def topographic_error(self, X: Any, diagonal: bool, call: Call = DEFAULT) -> float:
-        return self.engine(call).topographic_error(self.rows(X), diagonal, call)
+        return self.engine(call).topographic_error(self.rows(X, call), diagonal, call)
 
     def hits(self, X: Any, call: Call = DEFAULT) -> Array:
         counts = np.bincount(self.units(X, call) + 1, minlength=len(self.weights) + 1)
         return counts[1:].reshape(self.shape)
 
     def impute(self, X: Any, call: Call = DEFAULT) -> Array:
-        filled = self.rows(X).copy()
-        units = self.engine(call).units(filled, call)[:, 0]
+        """The coded matrix, with each gap taken from the row's winner or the training mean."""
+        recipe, coded = self.inputs.recipe, self.inputs.coded(X, call, Surprises())
+        units, filled = self.units(coded, call), coded.rows.copy()
         rows, columns = np.nonzero(np.isnan(filled))
-        filled[rows, columns] = np.vstack([self.weights, self.feature_means])[units[rows], columns]
+        stand_ins = recipe.decoded(np.vstack([self.weights, self.feature_means]))
+        filled[rows, columns] = stand_ins[units[rows], columns]
         return filled
 
     def distances(self, X: Any, call: Call = DEFAULT) -> Array:
-        rows, engine = self.rows(X), self.engine(call)
+        rows, engine = self.rows(X, call), self.engine(call)
         single = rows.dtype == self.dtype == np.float32
         memory.require_memory(len(rows) * len(self.weights) * (4 if single else 8), "transform")
         distances = engine.distances(rows, single, call)

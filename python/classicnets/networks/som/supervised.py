@@ -1,5 +1,6 @@
 """Maps whose units carry labels. The map itself is trained without them."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.utils import Tags
 from classicnets.core import targets
 from classicnets.core.estimator import Fitted
 from classicnets.core.state import Array
-from classicnets.networks.som import training
+from classicnets.networks.som import informative, training
 from classicnets.networks.som.estimator import KohonenMap
 from classicnets.networks.som.model import SOMClassifierModel, SOMRegressorModel
 
@@ -53,7 +54,8 @@ class SOMClassifier(ClassifierMixin, KohonenMap[SOMClassifierModel]):
     def _fit(self, X: Any, y: Any, declared: Any, sample_weight: Any, *, continuing: bool) -> Self:
         with self._training(continuing=continuing) as earlier:
             targets.require(y, self)
-            data, state = self._local_rows(X, sample_weight, earlier)
+            marks = partial(informative.for_labels, y)
+            data, state = self._local_rows(X, sample_weight, earlier, marks)
             known = state.get("classes")
             classes, codes, moved = targets.growing_labels(y, len(data.rows), declared, known)
             if earlier is not None:
@@ -91,7 +93,8 @@ class SOMRegressor(RegressorMixin, KohonenMap[SOMRegressorModel]):
     def _fit(self, X: Any, y: Any, sample_weight: Any, *, continuing: bool) -> Self:
         with self._training(continuing=continuing) as earlier:
             targets.require(y, self)
-            data, state = self._local_rows(X, sample_weight, earlier)
+            marks = partial(informative.for_values, y)
+            data, state = self._local_rows(X, sample_weight, earlier, marks)
             outputs = None if earlier is None else earlier.answers.shape[1]
             values, is_flat = targets.values(y, len(data.rows), outputs=outputs)
             training.train(self, data._replace(targets=values), {"flat_output": is_flat} | state)

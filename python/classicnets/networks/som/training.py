@@ -8,6 +8,7 @@ from sklearn.utils import check_random_state
 
 from classicnets.core import memory, registry, scaling, validation
 from classicnets.core.estimator import progress
+from classicnets.core.recipe import Recipe
 from classicnets.core.state import Array, State
 from classicnets.networks.som import geometry, start
 from classicnets.networks.som.geometry import Geometry
@@ -54,7 +55,7 @@ def train(som: "KohonenMap[Any]", data: Rows, state: State) -> None:
 def _epochs(som: "KohonenMap[Any]", data: Rows, state: State) -> Iterator[State]:
     """The state after each epoch. The curve lacks that epoch: its error takes another pass."""
     random = check_random_state(som.random_state)
-    state = state | _start(som, data, state["n_features"], random)
+    state = state | _start(som, data, state, random)
     shape, weights = Geometry.of(state, data.dtype), state["weights"]
     sigma, rate, errors, mass = _sigmas(som, shape), _rates(som), [], None
     with progress(som, som.n_epochs, "epoch") as (_, report):
@@ -125,13 +126,10 @@ def _rates(som: "KohonenMap[Any]") -> tuple[float, float]:
     return _pair(som.learning_rate, "learning_rate", 0, 1)
 
 
-def described(som: "KohonenMap[Any]", columns: scaling.Columns, features: int) -> State:
-    """The metric and the kind of grid."""
-    given = np.ones(features) if som.feature_weights is None else som.feature_weights
-    weights = validation.non_negative(given, "feature_weights")
-    if weights.shape != (features,) or not weights.any():
-        raise ValueError(f"feature_weights must be {features} numbers, not all of them zero.")
-    return columns.state(som.scale) | {
+def described(som: "KohonenMap[Any]", columns: scaling.Columns, inputs: State) -> State:
+    """The metric and the kind of grid. `inputs` has the fields that describe the columns."""
+    weights = _feature_weights(som.feature_weights, inputs)
+    return columns.state(som.scale, inputs.get("recipe")) | {
         "feature_means": columns.mean,
         "feature_weights": weights,
         "metric": som.metric,
@@ -141,12 +139,15 @@ def described(som: "KohonenMap[Any]", columns: scaling.Columns, features: int) -
 
 
 def _start(
-    som: "KohonenMap[Any]", data: Rows, features: int, random: np.random.RandomState
+    som: "KohonenMap[Any]", data: Rows, inputs: State, random: np.random.RandomState
 ) -> State:
     columns, (count, observations) = data.columns(), data.counts()
+    features, recipe = len(columns.mean), _recipe(inputs)
     if not columns.weight.all():
-        raise ValueError(f"X has no observed value in column {columns.weight.argmin()}: drop it.")
-    state = described(som, columns, features)
+        column = recipe.sources[recipe.feature_sources[columns.weight.argmin()]]
+        name = repr(inputs["feature_names"][column]) if "feature_names" in inputs else column
+        raise ValueError(f"X has no observed value in column {name}: drop it.")
+    state = described(som, columns, inputs)
     gain, init = geometry.gain_of(state), som.init if isinstance(som.init, str) else "given"
 
     def complete(ranks: Array) -> tuple[Array, Array]:
@@ -181,9 +182,30 @@ def _start(
         weights = complete(random.choice(count, units, replace=units > count or not few))[0]
     else:
         weights = unit_weights(som.init, shape, "init")
+        if weights.shape[1] == features - recipe.is_mark.sum():
+            weights = np.pad(weights, [(0, 0), (0, features - weights.shape[1])])
         if weights.shape[1] != features:
             raise ValueError(f"init has {weights.shape[1]} features, but X has {features}.")
     return state | {"weights": weights}
+
+
+def _recipe(inputs: State) -> Recipe:
+    return inputs.get("recipe") or Recipe.plain(inputs["n_features"])
+
+
+def _feature_weights(given: Any, inputs: State) -> Array:
+    """One for each feature, from one for each column."""
+    recipe, count = _recipe(inputs), inputs["n_features"]
+    if isinstance(given, dict):
+        known: Any = inputs.get("feature_names", inputs.get("column_labels", range(count)))
+        names, given = list(map(str, known)), {str(name): each for name, each in given.items()}
+        if unknown := [name for name in given if name not in names]:
+            raise ValueError(f"feature_weights has {unknown}, which are not columns of X.")
+        given = [given.get(name, 1) for name in names]
+    weights = validation.non_negative(np.ones(count) if given is None else given, "feature_weights")
+    if weights.shape != (count,) or not weights.any():
+        raise ValueError(f"feature_weights must be {count} numbers, not all of them zero.")
+    return weights[recipe.sources[recipe.feature_sources]]
 
 
 def unit_weights(given: Any, shape: tuple[int, int], name: str) -> Array:

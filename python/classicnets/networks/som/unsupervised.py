@@ -7,7 +7,7 @@ from sklearn.utils import Tags
 
 from classicnets.core import scaling
 from classicnets.core.estimator import Fitted
-from classicnets.core.state import Array
+from classicnets.core.state import Array, State
 from classicnets.networks.som import geometry, training
 from classicnets.networks.som.estimator import KohonenMap
 from classicnets.networks.som.model import SOMModel
@@ -35,10 +35,12 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KohonenMap[SOMModel
     n_epochs : int
     init : "pca", "random", "sample" or an array of units by features
     metric : "euclidean", "cosine" or "manhattan"
-    scale : None, "standard" or "minmax"
+    scale : "auto", None, "standard", "minmax" or "robust"
+        "auto" is None for numbers alone, and "standard" once any column is something else.
         Distances and errors are in the scaled space; `weights_` stays in the data's units.
-    feature_weights : array or None
-        Each feature's factor in the distance. One of weight zero is mapped but has no say.
+    feature_weights : array, dict or None
+        Each column's factor in the distance; a dict gives it by name, and 1 to the rest. A
+        column of weight zero is mapped but has no say.
     shuffle : bool
         Whether online epochs reorder the rows.
     random_state : int, RandomState or None
@@ -69,8 +71,9 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KohonenMap[SOMModel
         shape = geometry.checked_shape(shape)
         weights = training.unit_weights(weights, shape, "weights")
         columns, features = scaling.Columns.of(weights, None, (som.n_jobs, None)), weights.shape[1]
-        state = training.described(som, columns, features)
-        state |= {"n_features": features, "shape": shape, "weights": weights, "loss_curve": []}
+        state: State = {"n_features": features}
+        state |= training.described(som, columns, state)
+        state |= {"shape": shape, "weights": weights, "loss_curve": []}
         som.model_ = SOMModel(**state)
         return som
 

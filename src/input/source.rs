@@ -1,5 +1,6 @@
-//! Rows that may be dense or compressed, read one at a time.
+//! Rows that may be dense, compressed or coded, read one at a time.
 
+use super::features::Features;
 use crate::error::{Result, require};
 use crate::matrix::Data;
 
@@ -35,6 +36,8 @@ impl<'a> Csr<'a> {
 pub enum Source<'a> {
     Dense(Data<'a>),
     Sparse(Csr<'a>),
+    /// A coded matrix with the columns that its features expect. It reads as those features.
+    Coded(Data<'a>, &'a Features),
 }
 
 impl<'a> From<Data<'a>> for Source<'a> {
@@ -46,7 +49,7 @@ impl<'a> From<Data<'a>> for Source<'a> {
 impl Source<'_> {
     pub fn rows(&self) -> usize {
         match self {
-            Self::Dense(data) => data.rows(),
+            Self::Dense(data) | Self::Coded(data, _) => data.rows(),
             Self::Sparse(csr) => csr.starts.len() - 1,
         }
     }
@@ -55,6 +58,7 @@ impl Source<'_> {
         match self {
             Self::Dense(data) => data.columns(),
             Self::Sparse(csr) => csr.width,
+            Self::Coded(_, features) => features.width(),
         }
     }
 
@@ -63,6 +67,7 @@ impl Source<'_> {
     pub fn read(&self, row: usize, into: &mut [f64]) {
         match self {
             Self::Dense(data) => data.read(row, into),
+            Self::Coded(data, features) => features.write(*data, row, into),
             Self::Sparse(csr) => {
                 into.fill(0.0);
                 for cell in csr.starts[row] as usize..csr.starts[row + 1] as usize {

@@ -1,0 +1,256 @@
+"""What the training rows show of each column, and the recipe that follows from it."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from classicnets import _core
+from classicnets.core import frames
+from classicnets.core.calls import Call
+from classicnets.core.errors import BadRowError, UnusableColumnsError
+from classicnets.core.recipe import Recipe, blamed, folded
+from classicnets.core.state import Array, State
+
+# A category of more levels than this pools those of fewer rows than that, and all beyond the most.
+_FEW_LEVELS, _FEW_ROWS, MOST_LEVELS = 20, 5, 256
+POOLED = "(other)"
+# Cells that the quantiles are taken from. Fewer do for gaps that may never come.
+_SAMPLE_CELLS, _SPARE_CELLS, _FEWEST_SAMPLED = 1 << 19, 1 << 16, 128
+# float32 has seven digits. An offset may take two of them, and neighbouring octiles must differ
+# within the first four.
+_LARGEST_OFFSET, _FINEST_STEP = 100.0, 1e-4
+_SINGLE_RANGE = 1e30
+
+# From where cells are missing, and which rows have weight: the columns that say something by it.
+Marks: TypeAlias = Callable[[Array, Array], Array]
+
+
+def identifies(counts: Sequence[int]) -> bool:
+    """Whether text whose distinct values have these counts is an identifier or free text."""
+    distinct, rows = len(counts), sum(counts)
+    if distinct == rows > 5 or distinct > max(rows // 2, _FEW_LEVELS):
+        return True
+    # The levels that could be kept would leave nine rows in ten pooled.
+    return 10 * sum(sorted(counts)[-MOST_LEVELS:]) < rows
+
+
+def read(frame: frames.Frame, call: Call) -> tuple[Array, "Columns"]:
+    """A whole frame as a coded matrix whose categories still hold numbers of `spellings`."""
+    given, block = frame.kinds(), next(frame.blocks(frames.EVERY_ROW))
+    if not given:
+        raise ValueError("X has 0 feature(s), while a minimum of 1 is required.")
+    kinds = ["category" if kind == "text" else kind for kind in given]
+    lengths = [block.list_length(at) if kind == "vector" else 1 for at, kind in enumerate(kinds)]
+    unusable = {
+        name: f"holds {kind if length else 'no values'}"
+        for name, kind, length in zip(frame.columns, kinds, lengths, strict=True)
+        if kind not in frames.KINDS or not length
+    }
+    if unusable:
+        raise UnusableColumnsError(unusable)
+    sources = np.repeat(np.arange(len(kinds)), lengths)
+    try:
+        coded, unknown = block.read(frames.Layout.of(kinds, lengths, [{}] * len(kinds)), call)
+    except BadRowError as error:
+        raise blamed(error, lengths, frame.columns) from None
+    spellings = {}
+    for at in np.flatnonzero(np.array(kinds)[sources] == "category").tolist():
+        spellings[at], coded[:, at] = unknown[at] if unknown else [], -1 - coded[:, at]
+        blanks = [number for number, text in enumerate(spellings[at]) if not text.strip()]
+        coded[np.isin(coded[:, at], blanks), at] = np.nan
+    return coded, Columns(frame.columns, given, lengths, spellings)
+
+
+@dataclass(frozen=True)
+class Columns:
+    names: Sequence[Any]
+    kinds: Sequence[str]
+    lengths: Sequence[int]
+    # For each category's column in the coded matrix, in the order of their numbers.
+    spellings: dict[int, list[str]]
+
+    @classmethod
+    def numeric(cls, count: int) -> Self:
+        return cls(range(count), ["number"] * count, [1] * count, {})
+
+    @property
+    def is_mixed(self) -> bool:
+        return set(self.kinds) != {"number"}
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Of the rows of positive weight. Arrays have an entry for each column of the coded matrix."""
+
+    columns: Columns
+    gaps: Array
+    # For each category's column, the rows that have each spelling.
+    counts: dict[int, Counter[str]]
+    # The extremes, then the values at each eighth of the weight. NaN where there is no value.
+    octiles: Array
+    is_binary: Array
+    largest: Array
+
+    @classmethod
+    def of(
+        cls, coded: Array, columns: Columns, weights: Array, call: Call, *, robust: bool
+    ) -> Self:
+        if not weights.all():
+            coded, weights = coded[weights > 0], weights[weights > 0]
+        gaps, width = _core.count_gaps(coded, call), coded.shape[1]
+        counts = {}
+        for at, spellings in columns.spellings.items():
+            numbers = coded[:, at][~np.isnan(coded[:, at])].astype(np.int64)
+            found = zip(
+                spellings, np.bincount(numbers, minlength=len(spellings)).tolist(), strict=True
+            )
+            counts[at] = Counter({text: count for text, count in found if count})
+        is_binary, largest = np.zeros(width, bool), np.zeros(width)
+        if is_close := robust or columns.is_mixed:
+            is_binary = ((coded == 0) | (coded == 1) | np.isnan(coded)).all(axis=0)
+            largest = np.fmax(np.fmax.reduce(coded), -np.fmin.reduce(coded))
+        cells = _SAMPLE_CELLS if is_close or gaps is not None else _SPARE_CELLS
+        chosen = spread_ranks(len(coded), max(cells // width, _FEWEST_SAMPLED))
+        found_octiles = octiles(coded[chosen], weights[chosen])
+        gaps = np.zeros(width, np.int64) if gaps is None else gaps
+        for at in np.flatnonzero(np.isnan(found_octiles[0]) & (gaps < len(coded))).tolist():
+            # The sample met only its gaps.
+            found_octiles[:, at] = octiles(coded[:, at : at + 1], weights)[:, 0]
+        return cls(columns, gaps, counts, found_octiles, is_binary, largest)
+
+    def recipe(self, marked: Array, *, robust: bool, passes_gaps: bool) -> Recipe:
+        """`marked` has the coded matrix's columns whose gaps are worth a feature."""
+        columns = self.columns
+        kinds = np.array(["category" if kind == "text" else kind for kind in columns.kinds])
+        sources = np.repeat(np.arange(len(kinds)), columns.lengths)
+        is_number = kinds[sources] != "category"
+        quantiles = np.nan_to_num(self.octiles) * is_number
+        # A column that is mostly one value has no interquartile range.
+        spreads, half_range = quantiles[6] - quantiles[2], (quantiles[8] - quantiles[0]) / 2
+        spreads = np.select([spreads > 1e-150, half_range > 1e-150], [spreads, half_range], 1.0)
+        medians, origins, is_single = quantiles[4], np.zeros(len(sources)), False
+        if columns.is_mixed:
+            origins = np.where(np.abs(medians) > _LARGEST_OFFSET * spreads, medians, 0)
+            origins[self.is_binary] = 0
+            is_single = _fits_single(quantiles - origins, spreads, self.largest)
+        # A missing vector needs one mark.
+        is_first = np.diff(sources, prepend=-1) > 0
+        return Recipe(
+            kinds=kinds,
+            lengths=np.array(columns.lengths),
+            medians=medians,
+            spreads=np.where(np.isnan(self.octiles[0]) & is_number, 0, spreads),
+            origins=origins * is_single,
+            had_gaps=self.gaps > 0,
+            is_marked=marked & is_first,
+            is_binary=self.is_binary & is_number,
+            is_clipped=robust,
+            passes_gaps=passes_gaps,
+            is_single=is_single,
+            **self._categories(sources),
+        )
+
+    def _categories(self, sources: Array) -> State:
+        levels = np.zeros(len(sources), np.int64)
+        names: list[str] = []
+        spellings: list[str] = []
+        shares, spelling_levels, unusable = [], [], {}
+        for at, counts in self.counts.items():
+            groups: dict[str, Counter[str]] = {}
+            for text, count in sorted(counts.items()):
+                groups.setdefault(folded(text), Counter())[text] = count
+            totals = [group.total() for group in groups.values()]
+            if self.columns.kinds[sources[at]] == "text" and identifies(totals):
+                unusable[self.columns.names[sources[at]]] = (
+                    f"looks like an identifier or free text, with {len(totals):,} different values "
+                    f"in {sum(totals):,} rows"
+                )
+                continue
+            kept = _pooled(list(groups.values()))
+            for name, group in kept:
+                spellings += group
+                spelling_levels += [len(names)] * len(group)
+                names.append(name)
+                shares.append(group.total() / sum(totals) if totals else 1.0)
+            levels[at] = len(kept)
+        if unusable:
+            raise UnusableColumnsError(unusable)
+        return {
+            "levels": levels,
+            "level_names": np.array(names, object),
+            "level_shares": shares,
+            "spellings": np.array(spellings, object),
+            "spelling_levels": spelling_levels,
+        }
+
+
+def learn(
+    coded: Array,
+    columns: Columns,
+    weights: Array,
+    call: Call,
+    *,
+    robust: bool,
+    passes_gaps: bool,
+    marks: Marks | None,
+) -> Recipe:
+    """The recipe for these rows, whose categories it turns from spellings into levels.
+
+    Without `marks`, every gap is marked unless gaps pass.
+    """
+    profile = Profile.of(coded, columns, weights, call, robust=robust)
+    marked = (profile.gaps > 0) & bool(marks or not passes_gaps)
+    if marks and marked.any():
+        marked[marked] = marks(np.isnan(coded[:, marked]), weights > 0)
+    recipe = profile.recipe(marked, robust=robust, passes_gaps=passes_gaps)
+    for at, spellings in columns.spellings.items():
+        known = recipe.known_spellings[at]
+        table = np.array([*(known.get(text, np.nan) for text in spellings), np.nan])
+        coded[:, at] = table[np.nan_to_num(coded[:, at], nan=-1).astype(np.int64)]
+    return recipe
+
+
+def spread_ranks(count: int, most: int) -> Array:
+    """At most `most` of `count` rows. Uneven steps cannot lock on to a period in the rows."""
+    steps = np.arange(min(count, most))
+    return ((steps + steps * 0.618_033_988_75 % 1) * (count / len(steps))).astype(np.int64)
+
+
+def octiles(values: Array, weights: Array) -> Array:
+    """Nine rows, from each column's least value to its greatest. Whole weights count as repeats."""
+    order = np.argsort(values.T, axis=1)
+    ordered = np.take_along_axis(values.T, order, axis=1).astype(np.float64)
+    passed = np.cumsum(weights[order] * ~np.isnan(ordered), axis=1)
+    last = np.maximum((~np.isnan(ordered)).sum(axis=1) - 1, 0)
+    found, each = np.empty((9, len(ordered))), np.arange(len(ordered))
+    for eighth in range(9):
+        # Where an eighth ends exactly between two rows, their mean stands for it.
+        goal = passed[:, -1:] * eighth / 8
+        below, above = (passed < goal).sum(axis=1), (passed <= goal).sum(axis=1)
+        found[eighth] = sum(ordered[each, np.minimum(at, last)] / 2 for at in (below, above))
+    return found
+
+
+def _pooled(groups: list[Counter[str]]) -> list[tuple[str, Counter[str]]]:
+    """Each level's name, which is its commonest spelling, and all its spellings."""
+    ranked = sorted(groups, key=lambda group: -group.total())
+    kept = len(ranked)
+    if kept > _FEW_LEVELS:
+        kept = min(sum(group.total() >= _FEW_ROWS for group in ranked), MOST_LEVELS - 1)
+        kept = len(ranked) if kept >= len(ranked) - 1 else max(kept, _FEW_LEVELS - 1)
+    named = [(group.most_common(1)[0][0].strip(), group) for group in ranked[:kept]]
+    rest = Counter({text: count for group in ranked[kept:] for text, count in group.items()})
+    named.sort(key=lambda level: level[0])
+    return named + ([(POOLED, rest)] if rest or not named else [])
+
+
+def _fits_single(quantiles: Array, spreads: Array, largest: Array) -> bool:
+    """Whether float32 has the range for every number, and tells the bulk of each apart."""
+    inner = quantiles[1:-1]
+    steps, sizes = np.diff(inner, axis=0), np.maximum(np.abs(inner[1:]), np.abs(inner[:-1]))
+    is_blurred = (steps > 0) & (steps < _FINEST_STEP * sizes)
+    is_extreme = (largest > _SINGLE_RANGE) | (spreads < 1 / _SINGLE_RANGE)
+    return not (is_blurred.any() or is_extreme.any())

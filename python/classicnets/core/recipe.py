@@ -1,0 +1,281 @@
+"""How a table's columns become a network's features. It is learnt once, and kept in the model.
+
+Reading gives a *coded matrix*, with a float for each cell: a number as it is, a flag as 0 or 1, a
+date or duration in days, a category as the index of its level, and NaN where it is missing. A
+vector takes a column for each element. The core then turns that into features, a block at a time.
+"""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+import numpy as np
+
+from classicnets import _core
+from classicnets.core.calls import Call, quiet
+from classicnets.core.errors import BadRowError
+from classicnets.core.frames import KINDS, Block, Layout
+from classicnets.core.state import Array, Flag, Record, Shaped
+from classicnets.core.surprises import Surprises
+
+# Robust scaling draws values softly to within this many interquartile ranges of the median.
+_REACH = 3.0
+_CODED = Shaped("coded columns")
+_CODED_FLAGS = Shaped("coded columns", dtypes=("bool",))
+
+
+def folded(spelling: str) -> str:
+    """Equal for spellings of one level. Empty for a missing value."""
+    return unicodedata.normalize("NFC", spelling.strip().casefold())
+
+
+def blamed(error: BadRowError, lengths: Any, names: Any) -> BadRowError:
+    """An error about a column of the coded matrix, as one about the table's column."""
+    if isinstance(error.column, int):
+        column = int(np.searchsorted(np.cumsum(lengths), error.column, "right"))
+        error.column = column if names is None else str(names[column])
+    return error
+
+
+class Recipe(Record):
+    kinds: Annotated[Array, Shaped("columns", dtypes=())]
+    # A vector's number of elements, and otherwise 1.
+    lengths: Annotated[Array, Shaped("columns", dtypes=("int64",))]
+    # A category's number of levels, and otherwise 0.
+    levels: Annotated[Array, Shaped("coded columns", dtypes=("int64",))]
+    # What stands in for a missing number, and the centre of robust scaling.
+    medians: Annotated[Array, _CODED]
+    # The unit of robust scaling. 0 where training saw no value, so that none can have a say.
+    spreads: Annotated[Array, _CODED]
+    # Subtracted before rounding to float32.
+    origins: Annotated[Array, _CODED]
+    had_gaps: Annotated[Array, _CODED_FLAGS]
+    # Whether one more feature says where it is missing.
+    is_marked: Annotated[Array, _CODED_FLAGS]
+    # Whether it holds 0 and 1, which scaling leaves alone: a rare 1 would rule every distance.
+    is_binary: Annotated[Array, _CODED_FLAGS]
+    # The levels of all the categories, end to end, and each one's share of its column.
+    level_names: Annotated[Array, Shaped("levels", dtypes=())]
+    level_shares: Annotated[Array, Shaped("levels")]
+    # Every text that training saw, and its index among `level_names`.
+    spellings: Annotated[Array, Shaped("spellings", dtypes=())]
+    spelling_levels: Annotated[Array, Shaped("spellings", dtypes=("int64",))]
+    is_clipped: Flag = False
+    # Whether a gap reaches the network as NaN.
+    passes_gaps: Flag = False
+    # Whether features are float32. If not, they have the precision of the coded matrix.
+    is_single: Flag = False
+
+    @classmethod
+    def plain(cls, count: int) -> Self:
+        """For columns that are features as they are, gaps and all."""
+        zeros, ones = np.zeros(count, np.int64), np.ones(count, np.int64)
+        none, texts = zeros > 0, np.empty(0, object)
+        return cls(
+            kinds=np.full(count, "number"),
+            lengths=ones,
+            levels=zeros,
+            medians=zeros,
+            spreads=ones,
+            origins=zeros,
+            had_gaps=~none,
+            is_marked=none,
+            is_binary=none,
+            level_names=texts,
+            level_shares=zeros[:0],
+            spellings=texts,
+            spelling_levels=zeros[:0],
+            passes_gaps=True,
+        )
+
+    def check(self) -> None:
+        is_sound = (
+            np.isin(self.kinds, KINDS).all()
+            and ((self.lengths == 1) | ((self.lengths > 0) & (self.kinds == "vector"))).all()
+            and sum(self.lengths.tolist()) == len(self.levels)
+            and (np.sign(self.levels) == (self.kinds[self.sources] == "category")).all()
+            and sum(self.levels.tolist()) == len(self.level_names)
+            and np.isin(self.spelling_levels, np.arange(len(self.level_names))).all()
+            and all(isinstance(text, str) for text in (*self.level_names, *self.spellings))
+            and (self.spreads >= 0).all()
+        )
+        if not is_sound:
+            raise ValueError("the recipe does not describe one set of columns")
+
+    @cached_property
+    def is_mixed(self) -> bool:
+        return bool((self.kinds != "number").any())
+
+    @cached_property
+    def takes_arrays(self) -> bool:
+        return bool(np.isin(self.kinds, ("number", "flag")).all())
+
+    @cached_property
+    def is_identity(self) -> bool:
+        """Whether rows without a gap are their own features."""
+        changes = self.is_marked.any() or self.origins.any() or self.reaches.any()
+        return not (self.is_mixed or changes)
+
+    @cached_property
+    def sources(self) -> Array:
+        """For each column of the coded matrix, the table's column that it comes from."""
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+    @cached_property
+    def firsts(self) -> Array:
+        """For each of the table's columns, its first in the coded matrix."""
+        return np.cumsum(self.lengths) - self.lengths
+
+    @cached_property
+    def feature_sources(self) -> Array:
+        """For each feature, the column of the coded matrix that it comes from."""
+        own = np.repeat(np.arange(len(self.levels)), np.maximum(self.levels, 1))
+        return np.concatenate([own, np.flatnonzero(self.is_marked)])
+
+    @cached_property
+    def is_mark(self) -> Array:
+        """For each feature, whether it says that a cell is missing."""
+        return np.arange(self.width) >= self.width - self.is_marked.sum()
+
+    @cached_property
+    def is_level(self) -> Array:
+        return (self.levels > 0)[self.feature_sources] & ~self.is_mark
+
+    @cached_property
+    def is_indicator(self) -> Array:
+        """For each feature, whether it is a 0 or a 1."""
+        return self.is_level | self.is_mark | self.is_binary[self.feature_sources]
+
+    @cached_property
+    def width(self) -> int:
+        return len(self.feature_sources)
+
+    @cached_property
+    def reaches(self) -> Array:
+        """How far from its median a number can get; 0 for any distance."""
+        is_free = self.is_binary | (self.levels > 0) | (not self.is_clipped)
+        return np.where(self.spreads > 0, np.where(is_free, 0, _REACH * self.spreads), 1e-300)
+
+    @cached_property
+    def fills(self) -> Array:
+        """For each feature but the marks, its value where the cell is missing.
+
+        A category that was missing in training has that as a level of its own: its mark.
+        """
+        own = self.feature_sources[~self.is_mark]
+        fills, is_level = (self.medians - self.origins)[own], self.is_level[~self.is_mark]
+        fills[is_level] = self.level_shares * ~self.is_marked[own[is_level]]
+        return np.full_like(fills, np.nan) if self.passes_gaps else fills
+
+    def categories(self, coded_column: int) -> Array:
+        """The names of a category's levels."""
+        end = self._level_ends[coded_column]
+        return self.level_names[end - self.levels[coded_column] : end]
+
+    def feature_names(self, names: Sequence[str]) -> list[str]:
+        """From the names of the table's columns."""
+        coded = [
+            f"{name}[{element}]" if kind == "vector" else name
+            for name, kind, length in zip(names, self.kinds, self.lengths, strict=True)
+            for element in range(length)
+        ]
+        own = [
+            [f"{name}={level}" for level in self.categories(at)] or [name]
+            for at, name in enumerate(coded)
+        ]
+        marks = [f"{names[column]} is missing" for column in self.sources[self.is_marked]]
+        return [*(name for group in own for name in group), *marks]
+
+    @cached_property
+    def known_spellings(self) -> dict[int, dict[str, int]]:
+        """For each category's column in the coded matrix, the level of each spelling."""
+        known: dict[int, dict[str, int]] = {at: {} for at in np.flatnonzero(self.levels).tolist()}
+        columns = np.searchsorted(self._level_ends, self.spelling_levels, "right")
+        levels = self.spelling_levels - (self._level_ends - self.levels)[columns]
+        for text, at, level in zip(self.spellings, columns.tolist(), levels.tolist(), strict=True):
+            known[at][text] = level
+        return known
+
+    @cached_property
+    def layout(self) -> Layout:
+        spellings = [self.known_spellings.get(first, {}) for first in self.firsts.tolist()]
+        return Layout.of(self.kinds.tolist(), self.lengths.tolist(), spellings)
+
+    @cached_property
+    def expansion(self) -> _core.Features:
+        columns = [self.levels, self.origins, self.medians, self.reaches, self.is_marked]
+        return _core.Features(np.column_stack(columns), self.fills)
+
+    def coded(self, block: Block, surprises: Surprises, call: Call) -> Array:
+        """A frame's block as a coded matrix. An unseen category becomes a missing value."""
+        coded, unknown = block.read(self.layout, quiet(call))
+        for at, spellings in enumerate(unknown):
+            if spellings:
+                # A blank is missing, which is counted below. An unseen one stays negative.
+                table = np.array([self._folded[at].get(folded(text), -1) for text in spellings])
+                rows = np.flatnonzero(coded[:, at] < 0)
+                coded[rows, at] = table[(-1 - coded[rows, at]).astype(np.int64)]
+        self.note_gaps(coded, surprises, call)
+        for at, spellings in enumerate(unknown):
+            if spellings and (is_unseen := coded[:, at] < 0).any():
+                coded[is_unseen, at] = np.nan
+                surprises.unseen[int(self.sources[at])] += int(is_unseen.sum())
+        return coded
+
+    def note_gaps(self, coded: Array, surprises: Surprises, call: Call) -> None:
+        if (counts := _core.count_gaps(coded, quiet(call))) is not None:
+            by_column = np.maximum.reduceat(counts * ~self.had_gaps, self.firsts)
+            for column in np.flatnonzero(by_column).tolist():
+                surprises.missing[column] += int(by_column[column])
+
+    def features(self, coded: Array, call: Call) -> Array:
+        """Rows by features. An error names the column of the coded matrix."""
+        if self.is_identity and (self.passes_gaps or _core.count_gaps(coded, quiet(call)) is None):
+            return coded
+        return self.expansion.expand(
+            coded, self.is_single or coded.dtype == np.float32, quiet(call)
+        )
+
+    def decoded(self, features: Array) -> Array:
+        """Points among the features as a coded matrix. A category takes its strongest level."""
+        spans = np.maximum(self.levels, 1)
+        starts = np.cumsum(spans) - spans
+        coded = features[:, starts] + self.origins
+        for at in np.flatnonzero(self.levels):
+            coded[:, at] = features[:, starts[at] :][:, : spans[at]].argmax(axis=1)
+        return coded
+
+    @cached_property
+    def _level_ends(self) -> Array:
+        return np.cumsum(self.levels)
+
+    @cached_property
+    def _folded(self) -> dict[int, dict[str, float]]:
+        return {
+            at: {folded(text): level for text, level in known.items()} | {"": np.nan}
+            for at, known in self.known_spellings.items()
+        }
+
+
+@dataclass(frozen=True)
+class LazyFeatures:
+    """Stands for a coded matrix's features where the core can make them a row at a time."""
+
+    coded: Array
+    recipe: Recipe
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.coded), self.recipe.width
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.float32) if self.recipe.is_single else self.coded.dtype
+
+    def __getitem__(self, rows: Any) -> "LazyFeatures":
+        return LazyFeatures(self.coded[rows], self.recipe)
+
+    def for_core(self) -> tuple[Array, _core.Features]:
+        return self.coded, self.recipe.expansion

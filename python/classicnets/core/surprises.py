@@ -1,0 +1,40 @@
+"""Values that training never saw, counted so that one warning can name them all."""
+
+import warnings
+from collections import defaultdict
+
+from classicnets.core.state import Array
+
+_MOST_NAMED = 10
+
+
+class UnseenValueWarning(UserWarning):
+    """Rows have unseen categories, or gaps in columns that had none. Both count as missing."""
+
+
+class Surprises:
+    """Counts of cells, by the index of the table's column."""
+
+    def __init__(self) -> None:
+        self.unseen: defaultdict[int, int] = defaultdict(int)
+        self.missing: defaultdict[int, int] = defaultdict(int)
+
+    def warn(self, names: Array | None, subject: str = "X") -> None:
+        if not (self.unseen or self.missing):
+            return
+        kinds = {
+            "categories not seen in training, which count as missing": self.unseen,
+            "missing values in columns that had none in training": self.missing,
+        }
+        parts = [f"{what} ({_listed(counts, names)})" for what, counts in kinds.items() if counts]
+        warnings.warn(f"{subject} has {', and '.join(parts)}.", UnseenValueWarning, stacklevel=6)
+
+
+def _listed(counts: dict[int, int], names: Array | None) -> str:
+    commonest = sorted(counts, key=lambda column: (-counts[column], column))
+    listed = [
+        f"{counts[column]:,} in column {column if names is None else str(names[column])!r}"
+        for column in commonest[:_MOST_NAMED]
+    ]
+    others = len(commonest) - len(listed)
+    return ", ".join(listed) + (f", and more in {others:,} other columns" if others else "")

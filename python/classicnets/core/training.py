@@ -1,0 +1,97 @@
+"""The rows that an estimator trains on, checked, and the fields that describe their columns."""
+
+from typing import TYPE_CHECKING, Any
+
+from classicnets.core import frames, profile, registry, validation
+from classicnets.core.errors import BadRowError
+from classicnets.core.inputs import Inputs
+from classicnets.core.model import Model, column_state
+from classicnets.core.recipe import LazyFeatures, blamed
+from classicnets.core.state import State
+
+if TYPE_CHECKING:
+    from classicnets.core.estimator import Estimator
+
+
+def training_rows(
+    estimator: "Estimator[Any]",
+    X: Any,
+    earlier: Model | None,
+    sample_weight: Any = None,
+    marks: profile.Marks | None = None,
+) -> tuple[Any, State]:
+    """The features, and the fields. The first fit learns the recipe."""
+    coded, state = training_table(estimator, X, earlier, sample_weight, marks)
+    return _features(estimator, state, coded), state
+
+
+def training_table(
+    estimator: "Estimator[Any]",
+    X: Any,
+    earlier: Model | None,
+    sample_weight: Any = None,
+    marks: profile.Marks | None = None,
+) -> tuple[Any, State]:
+    """As `training_rows`, but the coded matrix."""
+    if earlier is not None:
+        state = {name: getattr(earlier, name) for name in Model.declared}
+        return _further_table(estimator, earlier.inputs, state, X), state
+    kind, call = registry.of(estimator).model_class(), (estimator.n_jobs, None)
+    if frames.is_numeric(X):
+        coded = validation.matrix(X, "X", sparse=kind.reads_rows)
+        columns = profile.Columns.numeric(coded.shape[1])
+    else:
+        X = frames.opened(X)
+        coded, columns = profile.read(X, call)
+    state = column_state(X, len(columns.kinds)) | {"recipe": None}
+    _check(coded, columns.lengths, state, allow_nan=True)
+    if not validation.is_sparse(coded):
+        weights = validation.sample_weights(sample_weight, len(coded))
+        robust = getattr(estimator, "scale", None) == "robust"
+        state["recipe"] = profile.learn(
+            coded, columns, weights, call, robust=robust, passes_gaps=kind.takes_gaps, marks=marks
+        )
+    return coded, state
+
+
+def further_rows(estimator: "Estimator[Any]", state: State, X: Any, name: str) -> Any:
+    """The features of more rows, under the recipe in `state`. `name` is their argument."""
+    inputs = registry.of(estimator).model_class().inputs_of(state)
+    try:
+        return _features(estimator, state, _further_table(estimator, inputs, state, X))
+    except BadRowError as error:
+        error.argument = name
+        raise
+    except ValueError as error:
+        raise ValueError(f"{name} must have the training columns. {error}") from None
+
+
+def _further_table(estimator: "Estimator[Any]", inputs: Inputs, state: State, X: Any) -> Any:
+    if validation.is_sparse(X) and inputs.recipe.is_identity:
+        coded = inputs.matrix(X)
+    else:
+        coded = inputs.coded(X, (estimator.n_jobs, None)).rows
+    allow_nan = bool(state.get("recipe")) or registry.of(estimator).model_class().takes_gaps
+    _check(coded, inputs.recipe.lengths, state, allow_nan=allow_nan)
+    return coded
+
+
+def _check(coded: Any, lengths: Any, state: State, *, allow_nan: bool) -> None:
+    validation.require_rows(coded, "X")
+    try:
+        validation.require_finite(
+            coded, "X", allow_nan=allow_nan and not validation.is_sparse(coded)
+        )
+    except BadRowError as error:
+        raise blamed(error, lengths, state.get("feature_names")) from None
+
+
+def _features(estimator: "Estimator[Any]", state: State, coded: Any) -> Any:
+    if (recipe := state.get("recipe")) is None or validation.is_sparse(coded):
+        return coded
+    if registry.of(estimator).model_class().reads_rows and not recipe.is_identity:
+        return LazyFeatures(coded, recipe)
+    try:
+        return recipe.features(coded, (estimator.n_jobs, None))
+    except BadRowError as error:
+        raise blamed(error, recipe.lengths, state.get("feature_names")) from None

@@ -1,0 +1,223 @@
+//! Tables to coded matrices, and those to features.
+
+mod arrow;
+
+use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyString};
+
+use super::arrays::{Table, matrix, new_matrix, slice};
+use super::call::{Call, unknown};
+use crate::input::coding::{self, Cell, Cells, Column};
+use crate::input::features;
+use arrow::{ArrowBlock, ArrowStream, column_cells};
+
+/// The coded matrix, and each of its columns' unknown spellings (or nothing, if there are none).
+type Coded<'py> = (Bound<'py, PyArray2<f64>>, Vec<Vec<String>>);
+
+#[pyclass(frozen, module = "classicnets._core")]
+struct Coder {
+    /// One for each column of the coded matrix.
+    columns: Vec<Column>,
+    /// For each of the table's columns, the length of its lists if it has them.
+    lengths: Vec<Option<usize>>,
+}
+
+/// A column from Python: a list of objects, or rows of float64 and the kind that they stand for.
+enum Given<'py> {
+    Objects(Vec<Bound<'py, PyAny>>),
+    Values(PyReadonlyArray2<'py, f64>, String),
+}
+
+#[pymethods]
+impl Coder {
+    /// For each of the table's columns: its kind, its length, and its spellings with their levels.
+    #[new]
+    fn new(described: Vec<(String, usize, Vec<(String, u32)>)>) -> PyResult<Self> {
+        let (mut columns, mut lengths) = (Vec::new(), Vec::new());
+        for (kind, length, levels) in described {
+            lengths.push((kind == "vector").then_some(length));
+            match kind.as_str() {
+                "number" | "flag" => columns.push(Column::Number),
+                "vector" => columns.extend((0..length).map(|_| Column::Number)),
+                "date" => columns.push(Column::Date),
+                "duration" => columns.push(Column::Duration),
+                "category" => columns.push(Column::Category(levels.into_iter().collect())),
+                _ => return unknown("kind of column", &kind),
+            }
+        }
+        Ok(Self { columns, lengths })
+    }
+
+    fn arrow<'py>(&self, py: Python<'py>, block: &ArrowBlock, call: Call) -> PyResult<Coded<'py>> {
+        let mut parts = Vec::new();
+        for batch in &block.0 {
+            let mut cells = Vec::new();
+            for (at, (array, &length)) in batch.columns().iter().zip(&self.lengths).enumerate() {
+                cells.extend(column_cells(array, length).ok_or_else(|| {
+                    let (name, kind) = (batch.schema_ref().field(at).name(), array.data_type());
+                    PyTypeError::new_err(format!(
+                        "X holds {kind} in column '{name}', unlike in training."
+                    ))
+                })?);
+            }
+            parts.push((batch.num_rows(), cells));
+        }
+        self.coded(py, &parts, &call)
+    }
+
+    /// `plain` turns any object but Python's own numbers and text into one of those, or None.
+    fn columns<'py>(
+        &self,
+        py: Python<'py>,
+        columns: Vec<Bound<'py, PyAny>>,
+        rows: usize,
+        plain: &Bound<'py, PyAny>,
+        call: Call,
+    ) -> PyResult<Coded<'py>> {
+        let given: Vec<_> = columns.iter().map(|c| Given::of(c, plain)).collect::<PyResult<_>>()?;
+        let mut cells: Vec<Cells> = Vec::with_capacity(self.columns.len());
+        for column in &given {
+            if column.add_cells(&mut cells)? != rows {
+                return Err(PyTypeError::new_err("X has columns of different lengths."));
+            }
+        }
+        self.coded(py, &[(rows, cells)], &call)
+    }
+}
+
+impl Coder {
+    fn coded<'py>(
+        &self,
+        py: Python<'py>,
+        parts: &[(usize, Vec<Cells>)],
+        call: &Call,
+    ) -> PyResult<Coded<'py>> {
+        let (rows, mut spellings) = (parts.iter().map(|part| part.0).sum(), Vec::new());
+        let coded = new_matrix(py, [rows, self.columns.len()], |out| {
+            spellings = call.run(py, |runtime| coding::code(runtime, &self.columns, parts, out))?;
+            Ok(())
+        })?;
+        Ok((coded, spellings))
+    }
+}
+
+impl<'py> Given<'py> {
+    fn of(column: &Bound<'py, PyAny>, plain: &Bound<'py, PyAny>) -> PyResult<Self> {
+        let Ok(list) = column.cast::<PyList>() else {
+            return column.extract().map(|(values, kind)| Self::Values(values, kind));
+        };
+        let objects = list.iter().map(|object| {
+            let is_plain = object.is_instance_of::<PyString>()
+                || object.is_instance_of::<PyFloat>()
+                || object.is_instance_of::<PyInt>()
+                || object.is_none();
+            if is_plain { Ok(object) } else { plain.call1((object,)) }
+        });
+        objects.collect::<PyResult<_>>().map(Self::Objects)
+    }
+
+    /// Returns the number of rows.
+    fn add_cells<'a>(&'a self, cells: &mut Vec<Cells<'a>>) -> PyResult<usize> {
+        match self {
+            Self::Objects(objects) => {
+                let read: Vec<Cell> = objects.iter().map(cell_of).collect::<PyResult<_>>()?;
+                cells.push(Box::new(move |row| read[row]));
+                Ok(objects.len())
+            }
+            Self::Values(values, kind) => {
+                let cell: fn(f64) -> Cell<'a> = match kind.as_str() {
+                    "date" => Cell::Date,
+                    "duration" => Cell::Duration,
+                    "flag" => |value| Cell::Flag(value != 0.0),
+                    _ => Cell::Number,
+                };
+                let values = matrix(values)?;
+                for k in 0..values.columns() {
+                    cells.push(Box::new(move |row| match values.row(row)[k] {
+                        value if value.is_nan() => Cell::Missing,
+                        value => cell(value),
+                    }));
+                }
+                Ok(values.rows())
+            }
+        }
+    }
+}
+
+fn cell_of<'a>(object: &'a Bound<'_, PyAny>) -> PyResult<Cell<'a>> {
+    Ok(if let Ok(text) = object.cast::<PyString>() {
+        Cell::Text(text.to_str()?)
+    } else if object.is_none() {
+        Cell::Missing
+    } else if let Ok(flag) = object.cast::<PyBool>() {
+        Cell::Flag(flag.is_true())
+    } else if object.is_instance_of::<PyInt>() {
+        let small = object.extract::<i64>().map(i128::from);
+        let whole = small.or_else(|_| object.extract()).map(Cell::Integer);
+        whole.or_else(|_| object.extract().map(Cell::Number))?
+    } else {
+        Cell::Number(object.extract()?)
+    })
+}
+
+#[pyclass(frozen, module = "classicnets._core")]
+pub struct Features(pub features::Features);
+
+#[pymethods]
+impl Features {
+    /// `columns` has a row for each of the coded matrix's: levels, origin, centre, reach and mark.
+    #[new]
+    fn new(columns: PyReadonlyArray2<f64>, fills: PyReadonlyArray1<f64>) -> PyResult<Self> {
+        let columns =
+            slice(&columns)?.as_chunks().0.iter().map(|&[levels, origin, centre, reach, mark]| {
+                features::Column {
+                    levels: levels as usize,
+                    origin,
+                    centre,
+                    reach,
+                    is_marked: mark != 0.0,
+                }
+            });
+        Ok(Self(features::Features::new(columns.collect(), slice(&fills)?.to_vec())?))
+    }
+
+    fn expand<'py>(
+        &self,
+        py: Python<'py>,
+        coded: Table,
+        single: bool,
+        call: Call,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (data, features) = (coded.data()?, &self.0);
+        let shape = [data.rows(), features.width()];
+        Ok(if single {
+            new_matrix::<f32>(py, shape, |out| call.run(py, |r| features.expand(r, data, out)))?
+                .into_any()
+        } else {
+            new_matrix::<f64>(py, shape, |out| call.run(py, |r| features.expand(r, data, out)))?
+                .into_any()
+        })
+    }
+}
+
+/// How many cells of each column are NaN; None if none is.
+#[pyfunction]
+fn count_gaps<'py>(
+    py: Python<'py>,
+    table: Table,
+    call: Call,
+) -> PyResult<Option<Bound<'py, PyArray1<i64>>>> {
+    let data = table.data()?;
+    let counts = call.run(py, |runtime| features::gaps(runtime, data))?;
+    Ok(counts.map(|counts| PyArray1::from_vec(py, counts)))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<ArrowStream>()?;
+    module.add_class::<ArrowBlock>()?;
+    module.add_class::<Coder>()?;
+    module.add_class::<Features>()?;
+    module.add_function(wrap_pyfunction!(count_gaps, module)?)
+}

@@ -1,0 +1,222 @@
+//! A table's cells as a *coded matrix*: one float64 a cell.
+//!
+//! A number is itself, a flag 0 or 1, a date or a duration its days, and a category the index of
+//! its level. NaN is a missing value.
+
+use std::borrow::Cow;
+
+use rustc_hash::FxHashMap;
+
+use crate::error::{Error, Result, require};
+use crate::runtime::{Runtime, ranges};
+
+/// Cells to a task. Columns are read in turn, so its rows should stay in the cache.
+const TASK_CELLS: usize = 1 << 13;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Cell<'a> {
+    Missing,
+    Number(f64),
+    Integer(i128),
+    Flag(bool),
+    /// Days since 1970, in UTC.
+    Date(f64),
+    Duration(f64),
+    Text(&'a str),
+    /// Stands for an element of a list that has this length, which is not the column's.
+    WrongLength(usize),
+}
+
+/// One column's cell in each row.
+pub type Cells<'a> = Box<dyn Fn(usize) -> Cell<'a> + Sync + 'a>;
+
+pub enum Column {
+    Number,
+    Date,
+    Duration,
+    /// The level of each known spelling.
+    Category(FxHashMap<String, u32>),
+}
+
+/// A count of `per_day` ticks a day as days. The same instant gives the same bits in any unit.
+pub fn days(ticks: i64, per_day: i64) -> f64 {
+    ticks.div_euclid(per_day) as f64 + ticks.rem_euclid(per_day) as f64 / per_day as f64
+}
+
+impl<'a> Cell<'a> {
+    /// As a category. A whole number is spelt alike whatever type holds it.
+    #[inline(always)]
+    fn spelling(self) -> Option<Cow<'a, str>> {
+        match self {
+            Self::Text(text) => Some(text.into()),
+            Self::Missing | Self::WrongLength(_) => None,
+            Self::Number(value) | Self::Date(value) | Self::Duration(value) => {
+                (!value.is_nan()).then(|| value.to_string().into())
+            }
+            Self::Integer(value) => Some(value.to_string().into()),
+            Self::Flag(value) => Some(value.to_string().into()),
+        }
+    }
+
+    fn described(self) -> String {
+        match self {
+            Self::Date(_) => "a date".into(),
+            Self::Duration(_) => "a duration".into(),
+            Self::WrongLength(length) => format!("a list of {length}"),
+            Self::Text(text) => format!("'{}'", text.chars().take(60).collect::<String>()),
+            _ => self.spelling().unwrap_or_default().into(),
+        }
+    }
+}
+
+impl Column {
+    /// `None` if the cell is of another kind. An unknown spelling is −1.
+    #[inline(always)]
+    fn code(&self, cell: Cell) -> Option<f64> {
+        Some(match (self, cell) {
+            (Self::Number, Cell::Number(value))
+            | (Self::Date, Cell::Date(value))
+            | (Self::Duration, Cell::Duration(value)) => value,
+            (Self::Category(levels), _) => cell
+                .spelling()
+                .map_or(f64::NAN, |text| levels.get(&*text).map_or(-1.0, |&level| level.into())),
+            (_, Cell::Missing) => f64::NAN,
+            (_, Cell::Number(value)) if value.is_nan() => value,
+            (_, Cell::Text(text)) if text.trim().is_empty() => f64::NAN,
+            // By way of i64, which the processor converts itself.
+            (Self::Number, Cell::Integer(value)) => {
+                i64::try_from(value).map_or_else(|_| value as f64, |value| value as f64)
+            }
+            (Self::Number, Cell::Flag(value)) => value.into(),
+            (Self::Number, Cell::Text(text)) => text.trim().parse().ok()?,
+            _ => return None,
+        })
+    }
+
+    fn expected(&self, cell: Cell) -> &'static str {
+        match (self, cell) {
+            (_, Cell::WrongLength(_)) => "lists of another length",
+            (Self::Date, _) => "dates",
+            (Self::Duration, _) => "durations",
+            _ => "numbers",
+        }
+    }
+}
+
+/// Fills `out`, rows by columns, from parts that each hold a number of consecutive rows.
+///
+/// Returns each column's unknown spellings, of which number `n` is coded as `-1 - n`.
+pub fn code(
+    runtime: &Runtime,
+    columns: &[Column],
+    parts: &[(usize, Vec<Cells>)],
+    out: &mut [f64],
+) -> Result<Vec<Vec<String>>> {
+    let width = columns.len();
+    require!(
+        parts.iter().all(|part| part.1.len() == width)
+            && out.len() == width * parts.iter().map(|part| part.0).sum::<usize>(),
+        "the table does not have the columns expected"
+    );
+    let step = TASK_CELLS.div_ceil(width.max(1)).max(16);
+    let (work, mut rest, mut start, mut tasks) = (64 * out.len(), &mut *out, 0, Vec::new());
+    for (len, cells) in parts {
+        for rows in ranges(*len, step) {
+            let own = rest.split_off_mut(..rows.len() * width).expect("the lengths add up");
+            tasks.push((start, rows, cells, own));
+        }
+        start += len;
+    }
+    let has_unknown = runtime.map(work, tasks.into_iter(), |(start, rows, cells, out)| {
+        let mut has_unknown = false;
+        for (k, (column, cells)) in columns.iter().zip(cells).enumerate() {
+            let is_category = matches!(column, Column::Category(_));
+            for (row, out) in rows.clone().zip(out[k..].iter_mut().step_by(width)) {
+                let cell = cells(row);
+                *out = column.code(cell).ok_or_else(|| Error::BadCell {
+                    row: start + row,
+                    column: k,
+                    found: cell.described(),
+                    expected: column.expected(cell),
+                })?;
+                has_unknown |= is_category & (*out < 0.0);
+            }
+        }
+        Ok(has_unknown)
+    })?;
+    if !has_unknown.contains(&true) {
+        return Ok(Vec::new());
+    }
+    let numbered = columns.iter().enumerate().map(|(k, column)| match column {
+        Column::Category(_) => {
+            let cells =
+                parts.iter().flat_map(|(len, cells)| (0..*len).map(move |r| (&cells[k], r)));
+            number_unknown(runtime, cells.zip(out[k..].iter_mut().step_by(width)))
+        }
+        _ => Ok(Vec::new()),
+    });
+    numbered.collect()
+}
+
+fn number_unknown<'a, 'b: 'a>(
+    runtime: &Runtime,
+    cells: impl Iterator<Item = ((&'a Cells<'b>, usize), &'a mut f64)>,
+) -> Result<Vec<String>> {
+    let mut numbers: FxHashMap<Cow<str>, usize> = FxHashMap::default();
+    for (index, ((cells, row), code)) in cells.filter(|(_, code)| **code < 0.0).enumerate() {
+        if index % (1 << 16) == 0 {
+            runtime.check()?;
+            let refusal = Error::OutOfMemory { bytes: 64.0 * numbers.len() as f64 };
+            numbers.try_reserve(if index > 0 { 1 << 16 } else { 0 }).map_err(|_| refusal)?;
+        }
+        let next = numbers.len();
+        *code -= *numbers.entry(cells(row).spelling().unwrap_or_default()).or_insert(next) as f64;
+    }
+    let mut spellings = crate::error::filled(&[numbers.len()], String::new())?;
+    numbers.into_iter().for_each(|(text, number)| spellings[number] = text.into_owned());
+    Ok(spellings)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::runtimes;
+
+    fn cycle<'a>(cells: &'a [Cell<'a>]) -> Cells<'a> {
+        Box::new(move |row| cells[row % cells.len()])
+    }
+
+    #[test]
+    fn an_instant_has_the_same_days_in_any_unit() {
+        for seconds in [-1, 0, 1_700_000_001, 4_102_444_799] {
+            let expected = days(seconds, 86_400);
+            assert!((expected - seconds as f64 / 86_400.0).abs() < 1e-11);
+            for unit in [1_000, 1_000_000, 1_000_000_000] {
+                assert_eq!(days(seconds * unit, 86_400 * unit), expected);
+            }
+        }
+    }
+
+    #[test]
+    fn unknown_spellings_are_numbered_across_parts_and_tasks() {
+        let levels = [("3".to_string(), 1)].into_iter().collect();
+        let (columns, runtime) = ([Column::Number, Column::Category(levels)], runtimes().next());
+        let numbers = [Cell::Integer(-7), Cell::Text(" 2.5"), Cell::Flag(true), Cell::Integer(0)];
+        let words = [Cell::Text("b"), Cell::Number(3.0), Cell::Missing, Cell::Text("a")];
+        let parts = [4, 0, 40_000].map(|len| (len, vec![cycle(&numbers), cycle(&words)]));
+        let mut out = vec![0.0; 2 * 40_004];
+        let unknown = code(&runtime.unwrap(), &columns, &parts, &mut out).unwrap();
+        assert_eq!(unknown, [vec![], vec!["b", "a"]]);
+        let expected = [-7.0, -1.0, 2.5, 1.0, 1.0, f64::NAN, 0.0, -2.0];
+        assert!(out.iter().zip(expected.iter().cycle()).all(|(a, b)| a.to_bits() == b.to_bits()));
+    }
+
+    #[test]
+    fn a_cell_of_another_kind_is_located() {
+        let (dates, numbers) = ([Cell::Date(1.0)], [Cell::Missing, Cell::Number(5.0)]);
+        let parts = [(3, vec![cycle(&dates)]), (2, vec![cycle(&numbers)])];
+        let error = code(&runtimes().next().unwrap(), &[Column::Date], &parts, &mut [0.0; 5]);
+        let found = "5".into();
+        assert_eq!(error, Err(Error::BadCell { row: 4, column: 0, found, expected: "dates" }));
+    }
+}
