@@ -4,6 +4,7 @@ import json
 import sys
 from pathlib import Path
 
+import mixed
 import numpy as np
 import onnxruntime
 import pytest
@@ -55,6 +56,13 @@ def test_export_gives_the_answers_of_predict():
     (labels,) = session.run(["label"], {"X": plants().select(columns).to_numpy()})
     assert labels.tolist() == scored("model plants.csv")["prediction"].to_list()
     assert "X, float32" in ok("export model --dtype float32 -o model.onnx")
+
+
+def test_export_says_what_each_input_takes():
+    classicnets.save(classicnets.SOM((2, 2)).fit(mixed.table()), "model")
+    report = ok("export model --dtype float32 -o model.onnx")
+    assert "'size': float32, NaN if missing" in report
+    assert "'colour': string" in report and "'when': float64, seconds since 1970" in report
 
 
 def test_export_refuses_with_the_reason():

@@ -6,12 +6,12 @@ import sys
 
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
+from onnx_runs import assert_agrees, run, session
 from reference import radial as reference
-from sklearn.base import is_regressor
+from scipy.sparse import csr_array
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
@@ -34,40 +34,6 @@ from classicnets.jobs.recipe import Column
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 TEXTBOOK = [[0, 0], [1, 1], [0, 3], [1, 4], [3, 1], [4, 1], [4, 3]], [1, 1, 2, 2, 3, 3, 3]
-
-
-def session(model, dtype=None):
-    graph = to_onnx(model, dtype)
-    onnx.checker.check_model(graph, full_check=True)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    return onnxruntime.InferenceSession(graph.SerializeToString(), options)
-
-
-def run(model, X, dtype=None):
-    runner = session(model, dtype)
-    names = [output.name for output in runner.get_outputs()]
-    return dict(zip(names, runner.run(None, {"X": X}), strict=True))
-
-
-def assert_agrees(model, X):
-    got, tolerance = run(model, X), 1e-4 if X.dtype == np.float32 else 1e-8
-    expected = {"prediction" if is_regressor(model) else "label": model.predict(X)}
-    if hasattr(model, "predict_proba"):
-        expected["probabilities"] = model.predict_proba(X)
-    elif isinstance(model, Perceptron):
-        expected["scores"] = model.decision_function(X)
-    elif isinstance(model, SOM):
-        expected["distance"] = model.winners(X)[1]
-    assert list(got) == list(expected)
-    for name, values in expected.items():
-        assert got[name].shape == values.shape
-        if name == "label":
-            assert_array_equal(got[name], values)
-        else:
-            # Against the values' range, so that an offset cannot hide an error.
-            span = np.ptp(values[~np.isnan(values)]) if np.isfinite(values).any() else 0
-            assert_allclose(got[name], values, rtol=1e-14, atol=tolerance * max(span, 1e-3))
 
 
 def test_huge_targets_cost_a_grnns_graph_no_digits():
@@ -112,6 +78,7 @@ def test_radial_networks_agree(kind, dtype):
         assert_agrees(model, queries)
 
 
+@pytest.mark.filterwarnings("ignore::classicnets.UnseenValueWarning")
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_maps_agree_with_missing_values(kind, metric, dtype):
@@ -212,8 +179,11 @@ def test_a_value_that_we_refuse_fails_the_run(bad):
     X, y, _, queries = rows("plain", np.float64)
     queries[9, 1] = bad
     models = [PNNClassifier(1), GRNNRegressor(1), MLPClassifier(max_iter=1), Perceptron(max_iter=1)]
-    for model in models + [SOM((2, 2))] * (not np.isnan(bad)):
-        runner = session(model.fit(X, y))
+    models = [model.fit(X, y) for model in [*models, SOM((2, 2)), SOM((2, 2), scale="robust")]]
+    if np.isnan(bad):
+        models = [MLPClassifier(max_iter=1).fit(csr_array(X), y), TableModel.around(models[0])]
+    for model in models:
+        runner = session(model)
         with pytest.raises(Exception, match="infinite or too large value"):
             runner.run(None, {"X": queries})
 

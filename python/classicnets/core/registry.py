@@ -11,7 +11,6 @@ A folder may offer these hooks, which are imported only when they are used:
 | `command_line` | `defaults` | parameters whose defaults differ on the command line |
 """
 
-from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, Literal, NamedTuple
@@ -41,9 +40,9 @@ class Kind(NamedTuple):
     def model_class(self) -> Any:
         return _imported(self.model)
 
-    def hook(self, module: str, function: str) -> Callable[..., Any] | None:
+    def hook(self, module: str, name: str) -> Any:
         path = f"{_NETWORKS}.{self.model.partition('.')[0]}.{module}"
-        return getattr(import_module(path), function, None) if find_spec(path) else None
+        return getattr(import_module(path), name, None) if find_spec(path) else None
 
 
 KINDS = (

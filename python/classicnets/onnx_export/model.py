@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,33 +13,35 @@ from classicnets.core import registry
 from classicnets.core.model import Model
 from classicnets.jobs.model import TableModel
 from classicnets.tables import names
-from classicnets.toolkits.onnx import Graph, Output, described
+from classicnets.toolkits.onnx import Graph, Output, Source
+from classicnets.toolkits.onnx.categories import TEXT_OPSET
 
-Builder: TypeAlias = Callable[[Model, Graph, str], dict[str, Output]]
+Builder: TypeAlias = Callable[[Model, Graph, Source], dict[str, Output]]
 
 OPSET = 17
-# The file format that came with that opset: the installed onnx's own may be too new for a runtime.
-_IR_VERSION = 8
 
 
 def exported(given: Any, dtype: Any) -> ModelProto:
     table = given if isinstance(given, TableModel) else None
     estimator = given if table is None else table.estimator_
     build, model = _builder(estimator), estimator.model_
-    graph = Graph()
-    rows = graph.cast("X", np.float64)
-    if table is not None:
-        rows = _table_rows(graph, rows, table)
-    outputs = build(model, graph, rows)
-    source = described("X", _input_type(dtype, model), ["rows", model.n_features])
+    recipe, columns = model.inputs.recipe, _columns(model, table)
+    inputs = ["X"] if recipe.takes_arrays else _input_names(columns)
+    graph = Graph(TEXT_OPSET if recipe.levels.any() else OPSET, inputs)
+    source = Source.of(graph, recipe, inputs, _input_type(dtype, model))
+    if table is not None and recipe.takes_arrays:
+        source = replace(source, coded=_table_rows(graph, source.coded, table))
+    outputs = build(model, graph, source)
+    opsets = [helper.make_opsetid("", graph.opset)]
     whole = helper.make_model(
-        graph.finished(type(estimator).__name__, source, outputs, "rows"),
-        opset_imports=[helper.make_opsetid("", OPSET)],
-        ir_version=_IR_VERSION,
+        graph.finished(type(estimator).__name__, source.inputs, outputs, "rows"),
+        opset_imports=opsets,
+        # The installed onnx's own file format may be too new for a runtime.
+        ir_version=helper.find_min_ir_version_for(opsets),
         producer_name="classicnets",
         producer_version=__version__,
     )
-    helper.set_model_props(whole, _metadata(model, table))
+    helper.set_model_props(whole, _metadata(model, columns, table))
     return whole
 
 
@@ -50,13 +53,28 @@ def _builder(estimator: Any) -> Builder:
             f"not {type(estimator).__module__}.{type(estimator).__name__}."
         )
     if (build := kind.hook("onnx", "export")) is None:
-        raise ValueError(f"A {kind.class_name} has no ONNX graph. Use classicnets.save.")
+        reason = kind.hook("onnx", "REFUSAL") or f"A {kind.class_name} has no ONNX graph."
+        raise ValueError(f"{reason} Use classicnets.save.")
     return build
+
+
+def _columns(model: Model, table: TableModel | None) -> list[str] | None:
+    known = model.inputs.known if table is None else table.feature_names_in_
+    return None if known is None else list(known)
+
+
+def _input_names(columns: list[str] | None) -> list[str]:
+    if not columns or "" in columns or len(set(columns)) < len(columns):
+        raise ValueError(
+            "The model cannot be exported: each column becomes an input, so each needs a name of "
+            "its own. Rename the blank or repeated ones, and fit again."
+        )
+    return columns
 
 
 def _input_type(dtype: Any, model: Model) -> Any:
     if dtype is None:
-        return model.dtype
+        return np.dtype(np.float64) if model.inputs.recipe.is_mixed else model.dtype
     if dtype not in (np.float32, np.float64, float, "float32", "float64"):
         raise ValueError(f"dtype must be float32, float64 or None, not {dtype!r}.")
     return np.dtype(dtype)
@@ -70,17 +88,19 @@ def _table_rows(graph: Graph, rows: str, table: TableModel) -> str:
             f"columns hold categories or dates: {names.listed(other)}. Fit without them, or "
             "export model.estimator_ and give it model.encode(table)."
         )
+    if table.missing_rule == "error":
+        return graph.checked(rows, np.full(len(columns), np.inf))
     if table.missing_rule != "median":
         return rows
     fills = [np.nan if column.fill is None else column.fill for column in columns]
     return graph("Where", graph("IsNaN", rows), fills, rows)
 
 
-def _metadata(model: Model, table: TableModel | None) -> dict[str, str]:
-    """JSON lists that name the input's columns and the outputs'."""
-    columns = model.column_labels if model.feature_names is None else model.feature_names
+def _metadata(model: Model, columns: list[str] | None, table: TableModel | None) -> dict[str, str]:
+    """JSON lists that describe the input's columns and name the outputs'."""
     lists = {
-        "columns": columns if table is None else table.feature_names_in_,
+        "columns": columns,
+        "kinds": None if model.recipe is None else model.recipe.kinds,
         "classes": model.labels,
         "targets": None if table is None else table.targets_ or None,
     }

@@ -13,7 +13,7 @@ from classicnets.networks.mlp.model import (
     MLPRegressorModel,
     PerceptronModel,
 )
-from classicnets.toolkits.onnx import Graph, Output, labels
+from classicnets.toolkits.onnx import Graph, Output, Source, labels
 
 _OPERATORS = {
     "identity": "Identity",
@@ -26,13 +26,13 @@ _OPERATORS = {
 _LARGEST_SINGLE = 1e30
 
 
-def export(model: LayeredModel, graph: Graph, rows: str) -> dict[str, Output]:
+def export(model: LayeredModel, graph: Graph, source: Source) -> dict[str, Output]:
     graphs: dict[type, Any] = {
         MLPClassifierModel: _classifier,
         PerceptronModel: _perceptron,
         MLPRegressorModel: _regressor,
     }
-    return graphs[type(model)](model, graph, rows)
+    return graphs[type(model)](model, graph, source.features)
 
 
 def _classifier(model: MLPClassifierModel, graph: Graph, rows: str) -> dict[str, Output]:

@@ -7,7 +7,7 @@ import numpy as np
 from classicnets import _core
 from classicnets.core.state import Array
 from classicnets.networks.radial.model import GRNNModel, PNNModel, RadialModel
-from classicnets.toolkits.onnx import Graph, Output, differences, labels, limits_for
+from classicnets.toolkits.onnx import Graph, Output, Source, differences, labels, limits_for
 
 
 class _Layer(NamedTuple):
@@ -36,9 +36,9 @@ class _Layer(NamedTuple):
         return activations if (self.shares == 1).all() else graph("Mul", activations, self.shares)
 
 
-def export(model: RadialModel, graph: Graph, rows: str) -> dict[str, Output]:
+def export(model: RadialModel, graph: Graph, source: Source) -> dict[str, Output]:
     graphs: dict[type, Any] = {PNNModel: _pnn, GRNNModel: _grnn}
-    return graphs[type(model)](model, graph, rows)
+    return graphs[type(model)](model, graph, source.features)
 
 
 def _pnn(model: PNNModel, graph: Graph, rows: str) -> dict[str, Output]:

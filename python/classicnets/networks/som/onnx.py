@@ -6,18 +6,18 @@ import numpy as np
 
 from classicnets.core.state import Array
 from classicnets.networks.som.model import MapModel, SOMClassifierModel, SOMModel, SOMRegressorModel
-from classicnets.toolkits.onnx import Graph, Output, differences, labels, limits_for
+from classicnets.toolkits.onnx import Graph, Output, Source, differences, labels, limits_for
 
 _TINY = np.finfo(np.float64).tiny
 
 
-def export(model: MapModel, graph: Graph, rows: str) -> dict[str, Output]:
+def export(model: MapModel, graph: Graph, source: Source) -> dict[str, Output]:
     graphs: dict[type, Any] = {
         SOMModel: _som,
         SOMClassifierModel: _classifier,
         SOMRegressorModel: _regressor,
     }
-    return graphs[type(model)](model, graph, rows)
+    return graphs[type(model)](model, graph, source.features)
 
 
 def _som(model: SOMModel, graph: Graph, rows: str) -> dict[str, Output]:

@@ -1,6 +1,6 @@
 """A small builder of ONNX graphs, and the steps that several networks share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -35,10 +35,11 @@ def described(name: str, dtype: Any, shape: Sequence[int | str | None]) -> Value
 class Graph:
     """Values are names. Any other argument of an operator becomes a constant."""
 
-    def __init__(self, numbers: Iterator[int] | None = None) -> None:
+    def __init__(self, opset: int, inputs: Collection[str]) -> None:
+        self.opset, self._inputs = opset, set(inputs)
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
-        self._numbers = numbers or count()
+        self._numbers = count()
         self._bytes = 0
 
     def __call__(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
@@ -50,7 +51,7 @@ class Graph:
         return self("Cast", value, to=element_type(dtype))
 
     def reduce(self, operator: str, value: str, axis: int, *, keep: bool = False) -> str:
-        if operator == "ReduceSum":
+        if operator == "ReduceSum" or self.opset >= 18:
             return self(operator, value, [axis], keepdims=int(keep))
         return self(operator, value, axes=[axis], keepdims=int(keep))
 
@@ -66,7 +67,7 @@ class Graph:
             is_bad = self("Not", self("LessOrEqual", sizes, limits))
             fault = "a missing, infinite or too large value"
         faults = self("ReduceSum", self.cast(is_bad, np.int64), keepdims=0)
-        shape = self("Gather", [[-1, len(limits)]], faults, name=f"X has {fault}")
+        shape = self("Gather", [[-1, len(limits)]], faults, name=self._fresh(f"X has {fault}"))
         return self("Reshape", rows, shape)
 
     def by_blocks(
@@ -83,10 +84,13 @@ class Graph:
         padded = self("Pad", rows, self("Concat", [0, 0], padding, [0], axis=0))
         stacked = self("Reshape", padded, self("Concat", blocks, size, [features], axis=0))
 
-        body, block = Graph(self._numbers), self._fresh("block")
+        body, block = Graph(self.opset, self._inputs), self._fresh("block")
+        body._numbers = self._numbers
         outputs = step(body, block)
         named = {self._fresh("result"): output for output in outputs}
-        inner = body.finished("block", described(block, np.float64, [None, features]), named, None)
+        inner = body.finished(
+            "block", [described(block, np.float64, [None, features])], named, None
+        )
         self._count(body._bytes)
         scanned = [self._fresh("Scan") for _ in outputs]
         self._add("Scan", [stacked], scanned, "", {"body": inner, "num_scan_inputs": 1})
@@ -97,13 +101,16 @@ class Graph:
         ]
 
     def finished(
-        self, name: str, source: ValueInfoProto, outputs: dict[str, Output], rows: str | None
+        self, name: str, inputs: list[ValueInfoProto], outputs: dict[str, Output], rows: str | None
     ) -> GraphProto:
         results = []
         for result, (value, dtype, width) in outputs.items():
+            # Inputs and outputs share their names, and a column keeps its own.
+            while result in self._inputs:
+                result += "_"
             self._add("Identity", [value], [result], "", {})
             results.append(described(result, dtype, [rows] if width is None else [rows, width]))
-        return helper.make_graph(self._nodes, name, [source], results, self._constants)
+        return helper.make_graph(self._nodes, name, inputs, results, self._constants)
 
     def _add(
         self,
@@ -129,7 +136,8 @@ class Graph:
             raise ValueError("The model's weights take more than the 2 GB that an ONNX file holds.")
 
     def _fresh(self, stem: str) -> str:
-        return f"{stem}_{next(self._numbers)}"
+        names = (f"{stem}_{number}" for number in self._numbers)
+        return next(name for name in names if name not in self._inputs)
 
 
 def differences(graph: Graph, rows: str, prototypes: Array, gain: Array) -> str:
