@@ -17,7 +17,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from classicnets._core import LARGEST
-from classicnets.core import memory
+from classicnets.core import lapack, memory
 from classicnets.core.state import Array
 from classicnets.core.targets import require as require_target
 from classicnets.core.targets import values as target_values
@@ -63,6 +63,8 @@ class ExactRadialBasis(RegressorMixin, BaseEstimator):
         patterns = np.array(validate_data(self, X, dtype=np.float64))
         targets, self._flat_output = target_values(y, len(patterns))
         memory.require_memory(4 * 8 * len(patterns) ** 2, f"{len(patterns):,} exact neurons")
+        lapack.start_scipy()
+        lapack.start_numpy()
         self.patterns_, self.spread_ = patterns, spread
         activations = self._activations(_ruler(patterns), patterns)
         design = np.column_stack([activations, np.ones(len(patterns))])

@@ -1,6 +1,7 @@
 //! The Hamming network and MaxNet.
 
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
 use super::arrays::{Table, into_matrix, matrix, new_matrix, slice};
@@ -119,7 +120,13 @@ impl Hamming {
         // A result is held as a key, and then as a distance and an index.
         let most = hamming::MOST_RESULTS.min((bytes / 24.0) as usize);
         let queries = rows.codes(self.0.width())?;
-        let found = call.run(py, |runtime| self.0.within(runtime, queries, radius, most))?;
+        let found = call.run(py, |runtime| self.0.within(runtime, queries, radius, most));
+        let found = found.map_err(|error| match error.is_instance_of::<PyValueError>(py) {
+            true if most < hamming::MOST_RESULTS => {
+                PyMemoryError::new_err(error.value(py).to_string())
+            }
+            _ => error,
+        })?;
         let vector = |values| PyArray1::from_vec(py, values);
         Ok((vector(found.distances), vector(found.indices), vector(found.bounds)))
     }

@@ -219,7 +219,21 @@ impl Som {
     }
 }
 
+/// Orthonormal rows that nearly span the leading principal components of centred rows.
+#[pyfunction]
+fn leading_axes<'py>(
+    py: Python<'py>,
+    rows: PyReadonlyArray2<f64>,
+    rounds: usize,
+) -> PyResult<Matrix<'py>> {
+    let rows = matrix(&rows)?;
+    let axes =
+        py.detach(|| crate::pairwise::leading_axes(rows.values(), rows.columns(), rounds))?;
+    into_matrix(py, axes, rows.columns())
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(leading_axes, module)?)?;
     module.add_class::<Grid>()?;
     module.add_class::<Som>()
 }

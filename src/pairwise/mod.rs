@@ -38,6 +38,7 @@ pub use batch::{Batch, LeaveOut};
 pub use job::Query;
 pub use metric::Metric;
 pub use panel::Panel;
+pub use pca::leading_axes;
 pub use prototypes::{Prototypes, medians};
 pub use rounding::Rounding;
 pub use space::Space;

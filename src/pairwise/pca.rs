@@ -25,20 +25,8 @@ pub(super) struct Axes {
 impl Axes {
     /// `sample` holds centred rows of `dims` values.
     pub fn of(sample: &[f64], dims: usize) -> Result<Self> {
-        let mut random = fastrand::Rng::with_seed(0);
-        let mut axes = collected((0..MOST.min(dims) * dims).map(|_| random.f64() - 0.5))?;
-        let largest = sample.iter().fold(f64::MIN_POSITIVE, |most, value| most.max(value.abs()));
-        for _ in 0..ROUNDS {
-            for axis in axes.chunks_exact_mut(dims) {
-                // A trace of the old axis keeps it alive where the sample has no variance left.
-                let mut next = collected(axis.iter().map(|value| value * 1e-9))?;
-                for row in sample.chunks_exact(dims) {
-                    add_multiple(&mut next, dot(row, axis) / largest / largest, row);
-                }
-                axis.copy_from_slice(&next);
-            }
-            axes = orthonormal(&axes, dims)?;
-        }
+        let mut axes = leading_axes(sample, dims, ROUNDS)?;
+        let largest = largest_of(sample);
         // The second group doubles a projection's cost, so the first must leave it something to find.
         let energy = |axis: &[f64]| {
             sample.chunks_exact(dims).map(|row| (dot(row, axis) / largest).powi(2)).sum::<f64>()
@@ -110,6 +98,28 @@ impl Axes {
     }
 }
 
+/// Up to eight orthonormal rows that nearly span the leading principal components of the centred
+/// `sample`, by orthogonal iteration (Golub and Van Loan, *Matrix Computations*).
+pub fn leading_axes(sample: &[f64], dims: usize, rounds: usize) -> Result<Vec<f64>> {
+    let (mut random, largest) = (fastrand::Rng::with_seed(0), largest_of(sample));
+    let mut axes = collected((0..MOST.min(dims) * dims).map(|_| random.f64() - 0.5))?;
+    for _ in 0..rounds {
+        // A trace of the old axis keeps it alive where the sample has no variance left.
+        let mut next = collected(axes.iter().map(|value| value * 1e-9))?;
+        for row in sample.chunks_exact(dims) {
+            for (next, axis) in next.chunks_exact_mut(dims).zip(axes.chunks_exact(dims)) {
+                add_multiple(next, dot(row, axis) / largest / largest, row);
+            }
+        }
+        axes = orthonormal(&next, dims)?;
+    }
+    Ok(axes)
+}
+
+fn largest_of(sample: &[f64]) -> f64 {
+    sample.iter().fold(f64::MIN_POSITIVE, |most, value| most.max(value.abs()))
+}
+
 /// Gram-Schmidt, applied twice for full accuracy. Dependent rows are dropped.
 fn orthonormal(rows: &[f64], dims: usize) -> Result<Vec<f64>> {
     let mut basis: Vec<f64> = Vec::new();
@@ -131,11 +141,11 @@ fn orthonormal(rows: &[f64], dims: usize) -> Result<Vec<f64>> {
 }
 
 fn dot(a: &[f64], b: &[f64]) -> f64 {
-    // Four sums, so that they can share a vector.
-    let ((a_fours, a_rest), (b_fours, b_rest)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
-    let mut sums = [0.0; 4];
-    for (a, b) in a_fours.iter().zip(b_fours) {
-        (0..4).for_each(|n| sums[n] += a[n] * b[n]);
+    // Eight sums, so that they share vectors and no addition waits for the one before.
+    let ((a_runs, a_rest), (b_runs, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
+    let mut sums = [0.0; 8];
+    for (a, b) in a_runs.iter().zip(b_runs) {
+        (0..8).for_each(|n| sums[n] += a[n] * b[n]);
     }
     sums.iter().sum::<f64>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f64>()
 }

@@ -12,12 +12,13 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and RLIM
 
 # Each trial is a forked child, so that it starts its own threads and an abort is seen.
 TRIALS = """
-import os, resource, warnings
+import os, resource, signal, warnings
 from estimators import CASES, answers
 warnings.simplefilter("ignore")
 
 def outcome(work, megabytes):
     if (child := os.fork()) == 0:
+        signal.alarm(60)
         with open("/proc/self/statm") as file:
             most = int(file.read().split()[0]) * resource.getpagesize() + int(megabytes * 2**20)
         resource.setrlimit(resource.RLIMIT_AS, (most, most))
@@ -37,6 +38,10 @@ for case in CASES:
     def work():
         answers(model.fit(X, y), X[:500])
     print(case, *(outcome(work, left) for left in (0, 2, 5, 12, 40, 400)), flush=True)
+    if hasattr(model, "shape"):
+        # Wide rows take another way to their principal plane.
+        X, y = case.data(rows=300, features=100)
+        print(case, *(outcome(work, left) for left in (10, 400)), flush=True)
 """
 
 
@@ -45,7 +50,7 @@ def test_running_out_of_address_space_is_a_memory_error():
     # Otherwise a child lives off the address space that the parent's threads had set aside.
     printed = python(TRIALS, MALLOC_ARENA_MAX="1", OPENBLAS_NUM_THREADS="1")
     lines = [line.split() for line in printed.decode().splitlines()]
-    assert len(lines) == len(CASES)
+    assert len(lines) > len(CASES)
     for name, *outcomes in lines:
         assert set(outcomes) <= {"done", "MemoryError"}, (name, outcomes)
         assert outcomes[-1] == "done", name
@@ -93,7 +98,7 @@ def test_a_map_past_the_processs_limit_is_refused_by_name():
 
 def test_results_of_unforeseen_size_are_refused_past_the_limit():
     hashes = np.random.RandomState(0).randint(0, 256, (100_000, 8), np.uint8)
-    with pytest.raises(ValueError, match="returns at most 1000000000"):
+    with pytest.raises((ValueError, MemoryError), match="returns at most 1000000000"):
         HammingNetwork(encoding="packed").fit(hashes).radius_neighbors(hashes, 64)
     with pytest.raises(ValueError, match="traces would hold"):
         maxnet(np.linspace(1, 2, 10_000), 1e-12, return_trace=True)

@@ -141,6 +141,15 @@ def test_the_start_keeps_its_second_direction_beside_a_huge_column(features):
     assert np.ptp(huge[:, 1]) > 60
 
 
+def test_the_start_of_wide_rows_lies_on_their_principal_plane():
+    X = np.random.RandomState(0).normal(size=(500, 100)) * 0.8 ** np.arange(100)
+    plane = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)[2][:2]
+    offsets = start_of(X) - X.mean(axis=0)
+    np.testing.assert_allclose(offsets @ plane.T @ plane, offsets, atol=1e-5)
+    assert np.linalg.matrix_rank(offsets, 0.1) == 2
+    assert not start_of(np.zeros((9, 100))).any()
+
+
 def test_a_huge_value_outside_the_sample_does_not_move_the_start():
     X = np.random.RandomState(0).normal(size=(50_000, 2))
     expected = start_of(X)

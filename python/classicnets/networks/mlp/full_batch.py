@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve
 from scipy.optimize import OptimizeResult, minimize
 
 from classicnets import _core
-from classicnets.core import scaling
+from classicnets.core import lapack, scaling
 from classicnets.core.calls import Call
 from classicnets.core.state import Array
 from classicnets.networks.mlp.design import Design
@@ -36,13 +35,6 @@ class Problem(NamedTuple):
         return self.design.decaying() * (self.alpha / self.examples[2].sum())
 
 
-@cache
-def _start_lapack() -> None:
-    """OpenBLAS maps 32 MB at its first call, and spins for ever if that is refused."""
-    np.empty(2**26, np.uint8)
-    cho_factor(np.ones((1, 1)))
-
-
 def _penalty(decay: Array, weights: Array) -> float:
     return 0.5 * float((decay * weights * weights).sum())
 
@@ -51,7 +43,7 @@ def lbfgs(
     problem: Problem, start: Array, iterations: int, evaluations: int, tolerance: float
 ) -> bool:
     """SciPy's L-BFGS-B, set up as scikit-learn does. Returns whether it converged."""
-    _start_lapack()
+    lapack.start_scipy()
     decay = problem.decay()
     reported, overflowed_at, highest = 0, -np.inf, -np.inf
 
@@ -103,7 +95,7 @@ def levenberg_marquardt(problem: Problem, start: Array, iterations: int, is_warm
 
     `μI` treats all weights alike, so the steps are taken on standardised data, where that is fair.
     """
-    _start_lapack()
+    lapack.start_scipy()
     units = _Standardised(problem)
     design, total = units.design, problem.examples[2].sum()
     decay = units.decay(problem.decay())

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from scipy.optimize import minimize
 
-from classicnets.core import scaling
+from classicnets.core import lapack, scaling
 from classicnets.core.calls import Call, quiet
 from classicnets.core.model import Regressor
 from classicnets.core.state import Array, State
@@ -144,6 +144,7 @@ class Search:
             gradient = gradient if free_spread else gradient - gradient.mean()
             return loss + penalty * np.square(relative).sum(), gradient + 2 * penalty * relative
 
+        lapack.start_scipy()
         logs = minimize(
             objective,
             np.zeros_like(gain),

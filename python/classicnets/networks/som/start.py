@@ -3,13 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
+from classicnets import _core
+from classicnets.core import lapack
 from classicnets.core.state import Array
 
 MOST_AUTO_UNITS = 2500
 # Rows that decide the principal plane. A start needs no more, and its cost stays fixed.
 SAMPLE = 4096
+# Of orthogonal iteration, for wide rows.
+_ROUNDS = 5
 _HEXAGONAL_PITCH = 0.75**0.5
 # A second deviation above this share of the first comes out of one decomposition with 8 digits.
 _RESOLVED = 1e-4
@@ -67,12 +70,13 @@ class Plane(NamedTuple):
 def _leading_two(rows: Array) -> tuple[Array, Array]:
     """The first two right singular vectors and their values, with zeros for a missing second."""
     size = np.abs(rows).max() or 1.0
-    rows = rows / size
-    if rows.shape[1] <= 64:
-        # Unlike a matrix product, einsum wakes no BLAS threads to spin beside ours.
-        squares, vectors = np.linalg.eigh(np.einsum("ni,nj->ij", rows, rows))
-        values, directions = np.sqrt(squares[:-3:-1].clip(0)), vectors.T[:-3:-1]
-    else:
-        _, values, directions = randomized_svd(rows, 2, random_state=0)
+    rows = np.ascontiguousarray(rows / size)
+    # Unlike a matrix product, neither the core nor einsum wakes BLAS threads to spin beside ours.
+    axes = _core.leading_axes(rows, _ROUNDS) if rows.shape[1] > 64 else None
+    rows = rows if axes is None else np.einsum("nf,af->na", rows, axes)
+    lapack.start_numpy()
+    squares, vectors = np.linalg.eigh(np.einsum("ni,nj->ij", rows, rows))
+    values, directions = np.sqrt(squares[:-3:-1].clip(0)), vectors.T[:-3:-1]
+    directions = directions if axes is None else np.einsum("pa,af->pf", directions, axes)
     missing = 2 - len(values)
     return np.pad(directions, [(0, missing), (0, 0)]), np.pad(values * size, (0, missing))

@@ -169,7 +169,7 @@ def _panels(som: KohonenMap[Any], count: int, ax: Any) -> Array:
 
 
 def _unit_classes(som: Any, X: Any, y: Any) -> tuple[Array, Array]:
-    """The classes, and each unit's place among them or −1."""
+    """The classes, and each unit's index among them or −1."""
     if X is None and y is None and hasattr(som, "unit_probabilities_"):
         return som.classes_, som.unit_probabilities_.argmax(axis=1)
     if X is None or y is None:
