@@ -13,6 +13,7 @@ from dask_samples import (
     VALUES,
     WEIGHTS,
     X,
+    assert_same_recipe,
     cut,
     partitioned,
 )
@@ -35,6 +36,7 @@ def assert_maps_alike(model, rows, y, weights):
     lazy_y = y if y is None else cut(y, (123, 477))
     trained = fit(model, cut(rows), lazy_y, weights)
     assert trained is model and trained.model_.state().keys() == whole.model_.state().keys()
+    assert_same_recipe(trained.model_.recipe, whole.model_.recipe)
     for name, expected in whole.model_.state(without=["recipe"]).items():
         if isinstance(expected, np.ndarray) and expected.dtype.kind == "f":
             assert_allclose(
@@ -104,7 +106,7 @@ def test_a_perceptron_learns_out_of_core_from_rows_sorted_by_class(workers):
 
 @pytest.mark.parametrize("shuffle", [True, False])
 def test_an_epoch_meets_each_training_row_once(shuffle):
-    survey = Statistics.of(Dataset(cut(X), np.arange(600.0), WEIGHTS), "values")
+    survey = Statistics.of(cn.MLPRegressor(), Dataset(cut(X), np.arange(600.0), WEIGHTS), "values")
     supplier, random = Buffers(survey, survey.size // 4), np.random.RandomState(0)
     held_out = supplier.set_aside(0.1, random).y
     buffers = [block.y for block in supplier.epoch(random if shuffle else None)]

@@ -45,3 +45,8 @@ def assert_same(lazy, expected, tolerance=1e-9):
         assert_allclose(found, expected, rtol=tolerance, atol=tolerance)
     else:
         assert_array_equal(found, expected)
+
+
+def assert_same_recipe(found, expected):
+    for name, values in expected.state().items():
+        assert_array_equal(getattr(found, name), values, err_msg=name, strict=True)

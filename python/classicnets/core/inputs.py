@@ -12,7 +12,7 @@ from classicnets.core import frames, validation
 from classicnets.core.calls import Call
 from classicnets.core.errors import BadRowError
 from classicnets.core.recipe import Recipe, blamed
-from classicnets.core.state import Array
+from classicnets.core.state import Array, State
 from classicnets.core.surprises import Surprises
 
 _KERNEL_DTYPES = (np.dtype(np.float32), np.dtype(np.float64))
@@ -26,6 +26,8 @@ class Coded:
     """A coded matrix that the model's recipe has made. It stands for X wherever rows are scored."""
 
     rows: Array
+    # Those that describe its columns, for a first `fit` to adopt instead of learning a recipe.
+    fields: State | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -19,12 +19,14 @@ _FEW_LEVELS, _FEW_ROWS, MOST_LEVELS = 20, 5, 256
 POOLED = "(other)"
 # Cells that the quantiles are taken from. Fewer do for gaps that may never come.
 _SAMPLE_CELLS, _SPARE_CELLS, _FEWEST_SAMPLED = 1 << 19, 1 << 16, 128
+# Rows on which gaps are tested against the target.
+_MOST_TESTED = 1 << 18
 # float32 has seven digits. An offset may take two of them, and neighbouring octiles must differ
 # within the first four.
 _LARGEST_OFFSET, _FINEST_STEP = 100.0, 1e-4
 _SINGLE_RANGE = 1e30
 
-# From where cells are missing, and which rows have weight: the columns that say something by it.
+# From where cells are missing, and which rows to look at: the columns that say something by it.
 Marks: TypeAlias = Callable[[Array, Array], Array]
 
 
@@ -39,29 +41,12 @@ def identifies(counts: Sequence[int]) -> bool:
 
 def read(frame: frames.Frame, call: Call) -> tuple[Array, "Columns"]:
     """A whole frame as a coded matrix whose categories still hold numbers of `spellings`."""
-    given, block = frame.kinds(), next(frame.blocks(frames.EVERY_ROW))
-    if not given:
-        raise ValueError("X has 0 feature(s), while a minimum of 1 is required.")
-    kinds = ["category" if kind == "text" else kind for kind in given]
-    lengths = [block.list_length(at) if kind == "vector" else 1 for at, kind in enumerate(kinds)]
-    unusable = {
-        name: f"holds {kind if length else 'no values'}"
-        for name, kind, length in zip(frame.columns, kinds, lengths, strict=True)
-        if kind not in frames.KINDS or not length
-    }
-    if unusable:
-        raise UnusableColumnsError(unusable)
-    sources = np.repeat(np.arange(len(kinds)), lengths)
-    try:
-        coded, unknown = block.read(frames.Layout.of(kinds, lengths, [{}] * len(kinds)), call)
-    except BadRowError as error:
-        raise blamed(error, lengths, frame.columns) from None
-    spellings = {}
-    for at in np.flatnonzero(np.array(kinds)[sources] == "category").tolist():
-        spellings[at], coded[:, at] = unknown[at] if unknown else [], -1 - coded[:, at]
-        blanks = [number for number, text in enumerate(spellings[at]) if not text.strip()]
-        coded[np.isin(coded[:, at], blanks), at] = np.nan
-    return coded, Columns(frame.columns, given, lengths, spellings)
+    kinds, block = frame.kinds(), next(frame.blocks(frames.EVERY_ROW))
+    return Columns.checked(frame.columns, kinds, lengths_of(kinds, block)).read(block, call)
+
+
+def lengths_of(kinds: Sequence[str], block: frames.Block) -> list[int]:
+    return [block.list_length(at) if kind == "vector" else 1 for at, kind in enumerate(kinds)]
 
 
 @dataclass(frozen=True)
@@ -76,21 +61,61 @@ class Columns:
     def numeric(cls, count: int) -> Self:
         return cls(range(count), ["number"] * count, [1] * count, {})
 
+    @classmethod
+    def checked(cls, names: Sequence[Any], kinds: Sequence[str], lengths: Sequence[int]) -> Self:
+        if not kinds:
+            raise ValueError("X has 0 feature(s), while a minimum of 1 is required.")
+        unusable = {
+            name: f"holds {kind if length else 'no values'}"
+            for name, kind, length in zip(names, kinds, lengths, strict=True)
+            if kind not in (*frames.KINDS, "text") or not length
+        }
+        if unusable:
+            raise UnusableColumnsError(unusable)
+        return cls(names, kinds, lengths, {})
+
     @property
     def is_mixed(self) -> bool:
         return set(self.kinds) != {"number"}
 
+    @property
+    def recipe_kinds(self) -> Array:
+        return np.array(["category" if kind == "text" else kind for kind in self.kinds])
+
+    @property
+    def sources(self) -> Array:
+        """For each column of the coded matrix, the table's column that it comes from."""
+        return np.repeat(np.arange(len(self.kinds)), self.lengths)
+
+    def read(self, block: frames.Block, call: Call) -> tuple[Array, Self]:
+        """The coded matrix, and these columns with the spellings that its numbers stand for."""
+        kinds, lengths = self.recipe_kinds, list(self.lengths)
+        layout = frames.Layout.of(kinds.tolist(), lengths, [{}] * len(kinds))
+        try:
+            coded, unknown = block.read(layout, call)
+        except BadRowError as error:
+            raise blamed(error, lengths, self.names) from None
+        spellings = {}
+        for at in np.flatnonzero(kinds[self.sources] == "category").tolist():
+            spellings[at], coded[:, at] = unknown[at] if unknown else [], -1 - coded[:, at]
+            blanks = [number for number, text in enumerate(spellings[at]) if not text.strip()]
+            coded[np.isin(coded[:, at], blanks), at] = np.nan
+        return coded, replace(self, spellings=spellings)
+
 
 @dataclass(frozen=True)
 class Profile:
-    """Of the rows of positive weight. Arrays have an entry for each column of the coded matrix."""
+    """Of the rows of positive weight. Arrays have an entry for each column of the coded matrix.
+
+    Those of several blocks merge exactly. What does not merge, it asks of rows by their ranks.
+    """
 
     columns: Columns
+    is_robust: bool
+    rows: int
     gaps: Array
     # For each category's column, the rows that have each spelling.
     counts: dict[int, Counter[str]]
-    # The extremes, then the values at each eighth of the weight. NaN where there is no value.
-    octiles: Array
     is_binary: Array
     largest: Array
 
@@ -98,8 +123,7 @@ class Profile:
     def of(
         cls, coded: Array, columns: Columns, weights: Array, call: Call, *, robust: bool
     ) -> Self:
-        if not weights.all():
-            coded, weights = coded[weights > 0], weights[weights > 0]
+        coded = coded if weights.all() else coded[weights > 0]
         gaps, width = _core.count_gaps(coded, call), coded.shape[1]
         counts = {}
         for at, spellings in columns.spellings.items():
@@ -109,25 +133,79 @@ class Profile:
             )
             counts[at] = Counter({text: count for text, count in found if count})
         is_binary, largest = np.zeros(width, bool), np.zeros(width)
-        if is_close := robust or columns.is_mixed:
+        if robust or columns.is_mixed:
             is_binary = ((coded == 0) | (coded == 1) | np.isnan(coded)).all(axis=0)
-            largest = np.fmax(np.fmax.reduce(coded), -np.fmin.reduce(coded))
-        cells = _SAMPLE_CELLS if is_close or gaps is not None else _SPARE_CELLS
-        chosen = spread_ranks(len(coded), max(cells // width, _FEWEST_SAMPLED))
-        found_octiles = octiles(coded[chosen], weights[chosen])
+            largest = np.fmax(np.fmax.reduce(coded, initial=0), -np.fmin.reduce(coded, initial=0))
         gaps = np.zeros(width, np.int64) if gaps is None else gaps
-        for at in np.flatnonzero(np.isnan(found_octiles[0]) & (gaps < len(coded))).tolist():
-            # The sample met only its gaps.
-            found_octiles[:, at] = octiles(coded[:, at : at + 1], weights)[:, 0]
-        return cls(columns, gaps, counts, found_octiles, is_binary, largest)
+        bare = replace(columns, spellings={})
+        return cls(bare, robust, len(coded), gaps, counts, is_binary, largest)
 
-    def recipe(self, marked: Array, *, robust: bool, passes_gaps: bool) -> Recipe:
-        """`marked` has the coded matrix's columns whose gaps are worth a feature."""
+    @classmethod
+    def merged(cls, parts: Sequence[Self]) -> Self:
+        counts: dict[int, Counter[str]] = {at: Counter() for at in parts[0].counts}
+        for part in parts:
+            for at, own in part.counts.items():
+                counts[at].update(own)
+        return replace(
+            parts[0],
+            rows=sum(part.rows for part in parts),
+            gaps=np.sum([part.gaps for part in parts], axis=0),
+            counts=counts,
+            is_binary=np.all([part.is_binary for part in parts], axis=0),
+            largest=np.max([part.largest for part in parts], axis=0),
+        )
+
+    def octiles(
+        self,
+        sample: Callable[[Array], tuple[Array, Array]],
+        observed: Callable[[list[int]], list[tuple[Array, Array]]],
+    ) -> Array:
+        """The extremes, then the values at each eighth of the weight. NaN where there is no value.
+
+        `sample` gives the rows at some ranks, and `observed` some columns whole, with weights.
+        """
+        is_needed = self.is_robust or self.columns.is_mixed or self.gaps.any()
+        cells = _SAMPLE_CELLS if is_needed else _SPARE_CELLS
+        ranks = spread_ranks(self.rows, max(cells // len(self.gaps), _FEWEST_SAMPLED))
+        found = octiles(*sample(ranks))
+        # The sample met only the gaps of these.
+        missed = np.flatnonzero(np.isnan(found[0]) & (self.gaps < self.rows)).tolist()
+        for at, (values, weights) in zip(missed, observed(missed) if missed else [], strict=True):
+            found[:, at] = octiles(values[:, None], weights)[:, 0]
+        return found
+
+    def marked(
+        self, informative: Callable[[Array, Array], Array] | None, *, passes_gaps: bool
+    ) -> Array:
+        """The columns whose gaps are worth a feature. Without a test, all are unless gaps pass.
+
+        `informative` tests some columns on the rows at some ranks.
+        """
+        marked = (self.gaps > 0) & bool(informative or not passes_gaps)
+        if informative and marked.any():
+            marked[marked] = informative(marked.copy(), spread_ranks(self.rows, _MOST_TESTED))
+        return marked
+
+    def refuse_identifiers(self, fewest_spellings: int = 0) -> None:
+        """Raise for all the columns of text, of so many spellings, that are no categories."""
+        columns, unusable = self.columns, {}
+        for at, source in zip(self.counts, columns.sources[list(self.counts)], strict=True):
+            if columns.kinds[source] == "text" and len(self.counts[at]) >= fewest_spellings:
+                totals = [group.total() for group in _groups(self.counts[at])]
+                if identifies(totals):
+                    unusable[columns.names[source]] = (
+                        f"looks like an identifier or free text, with {len(totals):,} different "
+                        f"values in {sum(totals):,} rows"
+                    )
+        if unusable:
+            raise UnusableColumnsError(unusable)
+
+    def recipe(self, octiles: Array, marked: Array, *, passes_gaps: bool) -> Recipe:
+        self.refuse_identifiers()
         columns = self.columns
-        kinds = np.array(["category" if kind == "text" else kind for kind in columns.kinds])
-        sources = np.repeat(np.arange(len(kinds)), columns.lengths)
+        kinds, sources = columns.recipe_kinds, columns.sources
         is_number = kinds[sources] != "category"
-        quantiles = np.nan_to_num(self.octiles) * is_number
+        quantiles = np.nan_to_num(octiles) * is_number
         # A column that is mostly one value has no interquartile range.
         spreads, half_range = quantiles[6] - quantiles[2], (quantiles[8] - quantiles[0]) / 2
         spreads = np.select([spreads > 1e-150, half_range > 1e-150], [spreads, half_range], 1.0)
@@ -142,42 +220,30 @@ class Profile:
             kinds=kinds,
             lengths=np.array(columns.lengths),
             medians=medians,
-            spreads=np.where(np.isnan(self.octiles[0]) & is_number, 0, spreads),
+            spreads=np.where(np.isnan(octiles[0]) & is_number, 0, spreads),
             origins=origins * is_single,
             had_gaps=self.gaps > 0,
             is_marked=marked & is_first,
             is_binary=self.is_binary & is_number,
-            is_clipped=robust,
+            is_clipped=self.is_robust,
             passes_gaps=passes_gaps,
             is_single=is_single,
-            **self._categories(sources),
+            **self._categories(),
         )
 
-    def _categories(self, sources: Array) -> State:
-        levels = np.zeros(len(sources), np.int64)
+    def _categories(self) -> State:
+        levels = np.zeros(len(self.gaps), np.int64)
         names: list[str] = []
         spellings: list[str] = []
-        shares, spelling_levels, unusable = [], [], {}
+        shares, spelling_levels = [], []
         for at, counts in self.counts.items():
-            groups: dict[str, Counter[str]] = {}
-            for text, count in sorted(counts.items()):
-                groups.setdefault(folded(text), Counter())[text] = count
-            totals = [group.total() for group in groups.values()]
-            if self.columns.kinds[sources[at]] == "text" and identifies(totals):
-                unusable[self.columns.names[sources[at]]] = (
-                    f"looks like an identifier or free text, with {len(totals):,} different values "
-                    f"in {sum(totals):,} rows"
-                )
-                continue
-            kept = _pooled(list(groups.values()))
+            kept, total = _pooled(_groups(counts)), counts.total()
             for name, group in kept:
                 spellings += group
                 spelling_levels += [len(names)] * len(group)
                 names.append(name)
-                shares.append(group.total() / sum(totals) if totals else 1.0)
+                shares.append(group.total() / total if total else 1.0)
             levels[at] = len(kept)
-        if unusable:
-            raise UnusableColumnsError(unusable)
         return {
             "levels": levels,
             "level_names": np.array(names, object),
@@ -201,11 +267,23 @@ def learn(
 
     Without `marks`, every gap is marked unless gaps pass.
     """
-    profile = Profile.of(coded, columns, weights, call, robust=robust)
-    marked = (profile.gaps > 0) & bool(marks or not passes_gaps)
-    if marks and marked.any():
-        marked[marked] = marks(np.isnan(coded[:, marked]), weights > 0)
-    recipe = profile.recipe(marked, robust=robust, passes_gaps=passes_gaps)
+    profile, counted = Profile.of(coded, columns, weights, call, robust=robust), weights > 0
+
+    def rows_at(ranks: Array) -> Array:
+        return ranks if profile.rows == len(coded) else np.flatnonzero(counted)[ranks]
+
+    def informative(gappy: Array, ranks: Array) -> Array:
+        assert marks is not None
+        is_tested = np.zeros(len(coded), bool)
+        is_tested[rows_at(ranks)] = True
+        return marks(np.isnan(coded[:, gappy]), is_tested)
+
+    found = profile.octiles(
+        lambda ranks: (coded[rows_at(ranks)], weights[rows_at(ranks)]),
+        lambda wanted: [(coded[counted, at], weights[counted]) for at in wanted],
+    )
+    marked = profile.marked(informative if marks else None, passes_gaps=passes_gaps)
+    recipe = profile.recipe(found, marked, passes_gaps=passes_gaps)
     for at, spellings in columns.spellings.items():
         known = recipe.known_spellings[at]
         table = np.array([*(known.get(text, np.nan) for text in spellings), np.nan])
@@ -232,6 +310,14 @@ def octiles(values: Array, weights: Array) -> Array:
         below, above = (passed < goal).sum(axis=1), (passed <= goal).sum(axis=1)
         found[eighth] = sum(ordered[each, np.minimum(at, last)] / 2 for at in (below, above))
     return found
+
+
+def _groups(counts: Counter[str]) -> list[Counter[str]]:
+    """The spellings of each level."""
+    groups: dict[str, Counter[str]] = {}
+    for text, count in sorted(counts.items()):
+        groups.setdefault(folded(text), Counter())[text] = count
+    return list(groups.values())
 
 
 def _pooled(groups: list[Counter[str]]) -> list[tuple[str, Counter[str]]]:

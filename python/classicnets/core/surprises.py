@@ -1,7 +1,9 @@
 """Values that training never saw, counted so that one warning can name them all."""
 
 import warnings
-from collections import defaultdict
+from collections import Counter
+from collections.abc import Iterable
+from typing import Self
 
 from classicnets.core.state import Array
 
@@ -16,8 +18,16 @@ class Surprises:
     """Counts of cells, by the index of the table's column."""
 
     def __init__(self) -> None:
-        self.unseen: defaultdict[int, int] = defaultdict(int)
-        self.missing: defaultdict[int, int] = defaultdict(int)
+        self.unseen: Counter[int] = Counter()
+        self.missing: Counter[int] = Counter()
+
+    @classmethod
+    def merged(cls, parts: Iterable[Self]) -> Self:
+        whole = cls()
+        for part in parts:
+            whole.unseen.update(part.unseen)
+            whole.missing.update(part.missing)
+        return whole
 
     def warn(self, names: Array | None, subject: str = "X") -> None:
         if not (self.unseen or self.missing):

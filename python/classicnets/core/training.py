@@ -3,11 +3,13 @@
 from typing import TYPE_CHECKING, Any
 
 from classicnets.core import frames, profile, registry, validation
+from classicnets.core.calls import Call
 from classicnets.core.errors import BadRowError
-from classicnets.core.inputs import Inputs
+from classicnets.core.inputs import Coded, Inputs
 from classicnets.core.model import Model, column_state
 from classicnets.core.recipe import LazyFeatures, blamed
 from classicnets.core.state import State
+from classicnets.core.surprises import Surprises
 
 if TYPE_CHECKING:
     from classicnets.core.estimator import Estimator
@@ -36,6 +38,8 @@ def training_table(
     if earlier is not None:
         state = {name: getattr(earlier, name) for name in Model.declared}
         return _further_table(estimator, earlier.inputs, state, X), state
+    if isinstance(X, Coded) and X.fields is not None:
+        return X.rows, dict(X.fields)
     kind, call = registry.of(estimator).model_class(), (estimator.n_jobs, None)
     if frames.is_numeric(X):
         coded = validation.matrix(X, "X", sparse=kind.reads_rows)
@@ -44,7 +48,7 @@ def training_table(
         X = frames.opened(X)
         coded, columns = profile.read(X, call)
     state = column_state(X, len(columns.kinds)) | {"recipe": None}
-    _check(coded, columns.lengths, state, allow_nan=True)
+    require_usable(coded, columns.lengths, state.get("feature_names"))
     if not validation.is_sparse(coded):
         weights = validation.sample_weights(sample_weight, len(coded))
         robust = getattr(estimator, "scale", None) == "robust"
@@ -66,24 +70,28 @@ def further_rows(estimator: "Estimator[Any]", state: State, X: Any, name: str) -
         raise ValueError(f"{name} must have the training columns. {error}") from None
 
 
-def _further_table(estimator: "Estimator[Any]", inputs: Inputs, state: State, X: Any) -> Any:
+def coded_rows(inputs: Inputs, X: Any, call: Call, surprises: Surprises | None = None) -> Any:
+    """The coded matrix, which stays sparse if it can."""
     if validation.is_sparse(X) and inputs.recipe.is_identity:
-        coded = inputs.matrix(X)
-    else:
-        coded = inputs.coded(X, (estimator.n_jobs, None)).rows
-    allow_nan = bool(state.get("recipe")) or registry.of(estimator).model_class().takes_gaps
-    _check(coded, inputs.recipe.lengths, state, allow_nan=allow_nan)
-    return coded
+        return inputs.matrix(X)
+    return inputs.coded(X, call, surprises).rows
 
 
-def _check(coded: Any, lengths: Any, state: State, *, allow_nan: bool) -> None:
+def require_usable(coded: Any, lengths: Any, names: Any, *, allow_nan: bool = True) -> None:
     validation.require_rows(coded, "X")
     try:
         validation.require_finite(
             coded, "X", allow_nan=allow_nan and not validation.is_sparse(coded)
         )
     except BadRowError as error:
-        raise blamed(error, lengths, state.get("feature_names")) from None
+        raise blamed(error, lengths, names) from None
+
+
+def _further_table(estimator: "Estimator[Any]", inputs: Inputs, state: State, X: Any) -> Any:
+    coded = coded_rows(inputs, X, (estimator.n_jobs, None))
+    allow_nan = bool(state.get("recipe")) or registry.of(estimator).model_class().takes_gaps
+    require_usable(coded, inputs.recipe.lengths, inputs.names, allow_nan=allow_nan)
+    return coded
 
 
 def _features(estimator: "Estimator[Any]", state: State, coded: Any) -> Any:

@@ -27,9 +27,10 @@ def train(model: Any, data: Dataset, buffer_size: int) -> bool:
         return False
     # Several columns of labels are marks of 0 and 1.
     has_labels = is_classifier(model) and data.target_width == 1
-    known = Statistics.of(data, "labels" if has_labels else "values", sparse=True)
+    earlier = model.model_ if model.warm_start and model.__sklearn_is_fitted__() else None
+    known = Statistics.of(model, data, "labels" if has_labels else "values", earlier=earlier)
     if known.size <= buffer_size:
-        model.fit(*data.gathered())
+        model.fit(*known.data.gathered())
         return True
     if getattr(model, "loss", None) == "poisson":
         # Once rows are shuffled into buffers, an error could no longer say which it was.
@@ -47,8 +48,7 @@ class Buffers(Supplier):
         self._aside = known.by_block(np.arange(0))
 
     def sample(self) -> Block:
-        first = self._known.take(np.arange(1))
-        return first._replace(X=first.X.astype(self._known.dtype))
+        return self._known.take(np.arange(1))
 
     def set_aside(self, fraction: float, random: np.random.RandomState) -> Block:
         count, generator = self._known.count, np.random.default_rng(random.randint(2**31))

@@ -56,7 +56,7 @@ class ShardedPnn(_ShardedRadial):
     methods = ("predict", "predict_proba", "predict_log_proba", "score_samples")
 
     def __init__(self, model: PNNClassifier, data: Dataset, buffer_size: int) -> None:
-        known = Statistics.of(data, "labels")
+        known = Statistics.of(model, data, "labels")
         classes, weights = known.classes, known.class_weights
         assert classes is not None and weights is not None
         priors = checked_priors(model.priors, len(classes))
@@ -104,7 +104,7 @@ class ShardedGrnn(_ShardedRadial):
     methods = ("predict",)
 
     def __init__(self, model: GRNNRegressor, data: Dataset, buffer_size: int) -> None:
-        known = Statistics.of(data, "values")
+        known = Statistics.of(model, data, "values")
         ranges = known.target_columns
         assert ranges is not None
         self._bounds = list(zip(ranges.low.tolist(), ranges.high.tolist(), strict=True))
@@ -143,7 +143,7 @@ def _stand_in(model: Any, known: Statistics, buffer_size: int, **declared: Any) 
 
 def _patterns(block: Block, dtype: Any) -> Array:
     # A copy, since a block may be a view of an array that its owner can still change.
-    return validation.matrix(block.X, "X").astype(dtype)
+    return block.features.astype(dtype)
 
 
 def _pnn_shard(
@@ -173,7 +173,7 @@ def _grnn_shard(block: Block, dtype: Any, gain: Array, total: float) -> Parcel |
 def _checked_rows(origin: Origin, rows: Any, stand_in: Parcel) -> Array:
     network = stand_in.open()
     if not blocks.length(rows):
-        return np.empty((0, network.n_features_in_))
+        return np.empty((0, network.model_.n_encoded))
     with blocks.located(origin, rows):
         checked = network.model_.rows(rows)
         validation.require_finite(checked, "X")

@@ -8,12 +8,11 @@ import numpy as np
 from dask.base import compute
 
 from classicnets import _core
-from classicnets.core import registry, targets, validation
+from classicnets.core import registry, targets
 from classicnets.core.calls import ONE_THREAD
-from classicnets.core.model import column_state
 from classicnets.core.scaling import Columns
 from classicnets.core.state import Array
-from classicnets.networks.som import start, training
+from classicnets.networks.som import informative, start, training
 from classicnets.networks.som.geometry import Geometry
 from classicnets.networks.som.model import Assignment
 from classicnets.networks.som.rows import LocalRows
@@ -26,9 +25,10 @@ def train(estimator: Any, data: Dataset, buffer_size: int) -> bool:
     if estimator.algorithm != "batch":
         return False
     target = registry.of(estimator).target
-    known = Statistics.of(data, target, allow_nan=True)
+    marks = {"labels": informative.for_labels, "values": informative.for_values}.get(target or "")
+    known = Statistics.of(estimator, data, target, marks=marks)
     rows = _BlockRows(known, keeps_units=not target and 8 * data.rows <= buffer_size)
-    state = column_state(data.no_rows, len(known.columns.mean))
+    state = dict(known.fields)
     if target == "labels":
         state["classes"] = known.classes
     elif target == "values":
@@ -54,7 +54,7 @@ class _BlockRows:
 
     def take(self, ranks: Array) -> tuple[Array, Array]:
         block = self.sample if np.array_equal(ranks, self._sampled) else self._known.take(ranks)
-        return validation.matrix(block.X, "X"), block.weights
+        return block.features, block.weights
 
     def statistics(self, geometry: Geometry, weights: Array) -> tuple[Array, float, float]:
         core = parcel(geometry.core, weights, ONE_THREAD)
@@ -76,7 +76,7 @@ class _BlockRows:
 
 def _statistics(block: Block, core: Parcel) -> tuple[Array, float, float]:
     engine: _core.Som = core.open()
-    return engine.statistics(validation.matrix(block.X, "X"), block.weights, ONE_THREAD)
+    return _added(*(engine.statistics(p.features, p.weights, ONE_THREAD) for p in block.pieces()))
 
 
 def _added(*parts: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -85,7 +85,13 @@ def _added(*parts: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def _assigned(block: Block, core: Parcel, units: int, classes: Array | None) -> Assignment:
-    rows = LocalRows.of(validation.matrix(block.X, "X"), block.weights, ONE_THREAD)
+    parts: list[Any] = [_piece_assigned(piece, core, units, classes) for piece in block.pieces()]
+    distance, weight, totals = _added(*(part[:3] for part in parts))
+    return Assignment(distance, weight, totals, np.concatenate([part.units for part in parts]))
+
+
+def _piece_assigned(block: Block, core: Parcel, units: int, classes: Array | None) -> Assignment:
+    rows = LocalRows.of(block.features, block.weights, ONE_THREAD)
     if classes is not None:
         rows = rows._replace(targets=targets.codes_in(classes, block.y), classes=len(classes))
     elif block.y is not None:

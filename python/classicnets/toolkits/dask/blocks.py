@@ -1,5 +1,6 @@
 """Dask collections as blocks of whole rows, and errors that say where in the whole a row is."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
@@ -14,6 +15,7 @@ from dask.delayed import Delayed
 from scipy import sparse
 
 from classicnets.core.errors import BadRowError
+from classicnets.core.inputs import Coded
 
 
 class Origin(NamedTuple):
@@ -98,16 +100,32 @@ def length(rows: Any) -> int:
 def taken(rows: Any, which: Any) -> Any:
     if rows is None:
         return None
+    if isinstance(rows, Coded):
+        return Coded(rows.rows[which], rows.fields)
     if sparse.issparse(rows):
         return rows.tocsr()[which]
     return rows.iloc[which] if is_pandas(rows) else rows[which]
 
 
+def _concatenated(parts: Sequence[Any]) -> Any:
+    with warnings.catch_warnings():
+        # Whichever type pandas gives to a column with a part all null, it is read alike.
+        warnings.filterwarnings("ignore", "The behavior of .* concatenation", FutureWarning)
+        whole = pd.concat(parts)
+    if whole.ndim == 2:
+        # pandas makes objects of a column whose parts have different categories.
+        for at in np.flatnonzero(parts[0].dtypes == "category"):
+            whole.isetitem(at, whole.iloc[:, at].astype("category"))
+    return whole
+
+
 def joined(parts: Sequence[Any]) -> Any:
     if len(parts) == 1 or parts[0] is None:
         return parts[0]
+    if isinstance(parts[0], Coded):
+        return Coded(np.concatenate([part.rows for part in parts]), parts[0].fields)
     if is_pandas(parts[0]):
-        return pd.concat(parts)
+        return _concatenated(parts)
     if sparse.issparse(parts[0]):
         return sparse.vstack(parts, format="csr")
     is_masked = any(map(np.ma.isMaskedArray, parts))

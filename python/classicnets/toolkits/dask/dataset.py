@@ -1,8 +1,10 @@
 """Training rows with their targets and weights, paired by position however each is cut."""
 
+import copy
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
@@ -12,15 +14,21 @@ from dask.delayed import Delayed
 from dask.sizeof import sizeof
 
 from classicnets.core import validation
+from classicnets.core.calls import ONE_THREAD
+from classicnets.core.inputs import Coded
+from classicnets.core.recipe import Recipe
 from classicnets.core.state import Array
 from classicnets.core.targets import label_array
 from classicnets.toolkits.dask import blocks
 from classicnets.toolkits.dask.blocks import Origin
-from classicnets.toolkits.dask.tasks import task
+from classicnets.toolkits.dask.tasks import Parcel, task
+
+# Features that a task holds at once.
+_PIECE_CELLS = 1 << 22
 
 
 class Block(NamedTuple):
-    """Rows as the user gave them. `y` and `sample_weight` may be None."""
+    """X is as given, or coded if it came through a recipe. `y` and `sample_weight` may be None."""
 
     X: Any
     y: Any
@@ -32,6 +40,26 @@ class Block(NamedTuple):
         if self.sample_weight is None:
             return np.ones(blocks.length(self.X))
         return validation.non_negative(self.sample_weight, "sample_weight")
+
+    @property
+    def features(self) -> Any:
+        """Of rows that came through a recipe."""
+        if not isinstance(self.X, Coded):
+            return self.X
+        return (
+            self.X.rows if self._recipe is None else self._recipe.features(self.X.rows, ONE_THREAD)
+        )
+
+    def pieces(self) -> Iterator["Block"]:
+        """The rows in turn, so few at a time that their features take little room."""
+        if self._recipe is None or self._recipe.is_identity:
+            return iter([self])
+        step = max(_PIECE_CELLS // self._recipe.width, 1)
+        return (self.take(slice(at, at + step)) for at in range(0, blocks.length(self.X), step))
+
+    @property
+    def _recipe(self) -> Recipe | None:
+        return self.X.fields["recipe"] if isinstance(self.X, Coded) and self.X.fields else None
 
     def take(self, which: Any) -> "Block":
         return Block(*(blocks.taken(rows, which) for rows in self))
@@ -64,6 +92,7 @@ class Dataset:
     def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
         X = blocks.collection(X, "X")
         self.no_rows = blocks.no_rows(X)
+        self.reader: Delayed | None = None
         given = {"X": X, "y": y, "sample_weight": sample_weight}
         given = {name: _lazy(values, name) for name, values in given.items() if values is not None}
         self.target_width = math.prod(blocks.no_rows(given["y"]).shape[1:]) if y is not None else 0
@@ -90,6 +119,12 @@ class Dataset:
         everywhere = blocks.origins(len(parts["X"]), lengths["X"])
         self.origins = [origin for origin in everywhere if lengths["X"][origin.number]]
 
+    def through(self, reader: Delayed) -> "Dataset":
+        """The same rows, with each block's X read by the function in this parcel."""
+        twin = copy.copy(self)
+        twin.reader = reader
+        return twin
+
     def span(self, origin: Origin) -> tuple[int, int]:
         """A block's first row, and the one after its last."""
         bounds = self._cuts["X"].bounds
@@ -99,6 +134,8 @@ class Dataset:
         self, origin: Origin, function: Callable[..., Any], *shared: Delayed, targets: bool = True
     ) -> Delayed:
         """The task `function(block, *shared)`. Without `targets`, y is not read."""
+        if self.reader is not None:
+            function, shared = partial(_read_first, function), (self.reader, *shared)
         covers = [
             self._cuts[name].covering(*self.span(origin))
             if name in self._cuts and (targets or name != "y")
@@ -115,12 +152,47 @@ class Dataset:
     ) -> list[Delayed]:
         return [self.on(origin, function, *shared, targets=targets) for origin in self.origins]
 
+    def at_ranks(
+        self,
+        counted: Sequence[int],
+        ranks: Array,
+        function: Callable[[Block], Block] | None = None,
+        *,
+        targets: bool = True,
+    ) -> Block:
+        """The rows at these ranks among those of positive weight, which each block has `counted`.
+
+        `function` is applied to each block's share of them, where it is.
+        """
+        distinct, order = np.unique(ranks, return_inverse=True)
+        tasks = [
+            self.on(origin, partial(_taken, function or _itself, own), targets=targets)
+            for origin, own in zip(self.origins, by_block(counted, distinct), strict=True)
+            if len(own)
+        ]
+        return Block.join(compute(*tasks)).take(order)
+
     def size(self) -> int:
         """The bytes that all the rows take."""
         return sum(compute(*self.each(sizeof)))
 
     def gathered(self) -> Block:
         return Block.join(compute(*self.each(_itself)))
+
+
+def by_block(counted: Sequence[int], ranks: Array) -> list[Array]:
+    """Rising ranks among all the counted rows, as ranks within each block."""
+    starts = np.cumsum([0, *counted[:-1]])
+    groups = np.split(ranks, np.searchsorted(ranks, starts[1:]))
+    return [group - start for group, start in zip(groups, starts, strict=True)]
+
+
+def _taken(function: Callable[[Block], Block], ranks: Array, block: Block) -> Block:
+    return function(block.take(np.flatnonzero(block.weights)[ranks]))
+
+
+def _read_first(function: Callable[..., Any], block: Block, reader: Parcel, *shared: Any) -> Any:
+    return function(block._replace(X=reader.open()(block.X)), *shared)
 
 
 def _lazy(values: Any, name: str) -> Any:

@@ -40,7 +40,7 @@ class Sharded:
                 wait(futures)
         self._homes: list[Any] = [None] * len(shards)
         self.n_patterns_, self.n_shards_ = patterns, len(shards)
-        shown = ("n_features_in_", "feature_names_in_", "classes_", *self._shown)
+        shown = ("n_features_in_", "feature_names_in_", "encoded_names_", "classes_", *self._shown)
         vars(self).update({n: getattr(stand_in, n) for n in shown if hasattr(stand_in, n)})
 
     def __repr__(self) -> str:

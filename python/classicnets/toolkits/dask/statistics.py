@@ -1,4 +1,4 @@
-"""One pass that checks every row and finds what training must know of them all."""
+"""What training must know of all the rows, which are checked on the way."""
 
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -9,12 +9,15 @@ from dask.base import compute
 from dask.sizeof import sizeof
 
 from classicnets import _core
-from classicnets.core import targets, validation
+from classicnets.core import registry, targets, validation
 from classicnets.core.calls import ONE_THREAD
+from classicnets.core.errors import BadRowError
 from classicnets.core.labels import joined
+from classicnets.core.model import Model
 from classicnets.core.scaling import Columns
-from classicnets.core.state import Array
-from classicnets.toolkits.dask.dataset import Block, Dataset
+from classicnets.core.state import Array, State
+from classicnets.toolkits.dask.dataset import Block, Dataset, by_block
+from classicnets.toolkits.dask.recipes import Marks, through_recipe
 
 Target: TypeAlias = Literal["labels", "values"] | None
 
@@ -33,7 +36,11 @@ class _Summary(NamedTuple):
 
 @dataclass(frozen=True)
 class Statistics:
+    # Its blocks are coded.
     data: Dataset
+    # Those that describe the columns, with the recipe.
+    fields: State
+    # Of the features, as `columns` is.
     dtype: Any
     # In bytes.
     size: int
@@ -49,9 +56,21 @@ class Statistics:
 
     @classmethod
     def of(
-        cls, data: Dataset, target: Target, *, allow_nan: bool = False, sparse: bool = False
+        cls,
+        estimator: Any,
+        data: Dataset,
+        target: Target,
+        *,
+        marks: Marks | None = None,
+        earlier: Model | None = None,
     ) -> "Statistics":
-        summarise = partial(_summary, target=target, allow_nan=allow_nan, sparse=sparse)
+        """The rows go through the recipe of `earlier`, or else one that is learnt from them."""
+        if marks is not None:
+            # The test of the gaps would name a bad target's place in its sample.
+            compute(*data.each(partial(_about_targets, target=target)))
+        data, fields = through_recipe(estimator, data, marks, earlier)
+        allow_nan = registry.of(estimator).model_class().takes_gaps
+        summarise = partial(_summary, target=target, allow_nan=allow_nan)
         parts: tuple[_Summary, ...] = compute(*data.each(summarise, targets=target is not None))
         validation.require_some_weight(heaviest := max(part.heaviest for part in parts))
         factors = [part.heaviest / heaviest for part in parts]
@@ -65,6 +84,7 @@ class Statistics:
             found = {"classes": classes, "class_weights": np.bincount(codes, weights)}
         return cls(
             data,
+            fields,
             np.result_type(*{part.dtype for part in parts}),
             sum(part.size for part in parts),
             [part.counted for part in parts],
@@ -84,46 +104,48 @@ class Statistics:
 
     def by_block(self, ranks: Array) -> list[Array]:
         """Rising ranks among all the rows of positive weight, as ranks within each block."""
-        starts = np.cumsum([0, *self.counted[:-1]])
-        groups = np.split(ranks, np.searchsorted(ranks, starts[1:]))
-        return [group - start for group, start in zip(groups, starts, strict=True)]
+        return by_block(self.counted, ranks)
 
     def take(self, ranks: Array) -> Block:
         """The rows at these ranks among those of positive weight, in the order given."""
-        distinct, order = np.unique(ranks, return_inverse=True)
-        groups = zip(self.data.origins, self.by_block(distinct), strict=True)
-        tasks = [self.data.on(at, partial(_taken, ranks=own)) for at, own in groups if len(own)]
-        return Block.join(compute(*tasks)).take(order)
+        return self.data.at_ranks(self.counted, ranks)
 
 
-def _taken(block: Block, ranks: Array) -> Block:
-    return block.take(np.flatnonzero(block.weights)[ranks])
+def _described(values: Any, shares: Array) -> Columns:
+    return Columns(*_core.describe_columns(validation.core_rows(values), shares, ONE_THREAD))
 
 
-def _summary(block: Block, target: Target, allow_nan: bool, sparse: bool) -> _Summary:
-    rows, weights = validation.matrix(block.X, "X", sparse=sparse), block.weights
-    validation.require_finite(rows, "X", allow_nan=allow_nan)
-    heaviest = float(weights.max())
-    shares = weights / (heaviest or 1.0)
-
-    def described(values: Any) -> Columns:
-        return Columns(*_core.describe_columns(validation.core_rows(values), shares, ONE_THREAD))
-
-    about: Any = None
+def _about_targets(block: Block, target: Target) -> Any:
+    weights = block.weights
     if target == "values":
-        about = described(targets.values(block.y, len(weights))[0])
-    elif target == "labels":
+        shares = weights / (weights.max() or 1.0)
+        return _described(targets.values(block.y, len(weights))[0], shares)
+    if target == "labels":
         present, codes = targets.labels(block.y, len(weights))
-        about = present, np.bincount(codes, weights)
+        return present, np.bincount(codes, weights)
+    return None
+
+
+def _summary(block: Block, target: Target, allow_nan: bool) -> _Summary:
+    weights, start, parts = block.weights, 0, []
+    heaviest = float(weights.max())
+    for piece in block.pieces():
+        try:
+            rows = piece.features
+            validation.require_finite(rows, "X", allow_nan=allow_nan)
+        except BadRowError as error:
+            raise error.moved(start) from None
+        parts.append(_described(rows, piece.weights / (heaviest or 1.0)))
+        start += rows.shape[0]
     return _Summary(
         rows.dtype,
-        sizeof(rows) + sizeof(block.y),
+        sizeof(getattr(block.X, "rows", block.X)) + sizeof(block.y),
         int(np.count_nonzero(weights)),
         heaviest,
         float(weights.sum()),
         bool((weights == np.round(weights)).all()),
-        described(rows),
-        about,
+        _merged(parts, [1.0] * len(parts)),
+        _about_targets(block, target),
     )
 
 
