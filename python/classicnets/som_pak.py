@@ -105,7 +105,7 @@ def write_map(som: Any, path: FilePath) -> None:
     (rows, columns), topology = som.shape_, som.topology_[:4]
     # Like a bubble, the Epanechnikov kernel stops at its radius. Only further training reads it.
     kernel = "gaussian" if som.get_params()["neighborhood"] == "gaussian" else "bubble"
-    header = f"{som.n_features_in_} {topology} {columns} {rows} {kernel}"
+    header = f"{som.model_.n_encoded} {topology} {columns} {rows} {kernel}"
     _write(path, header, som.weights_, getattr(som, "unit_labels_", None), names)
 
 

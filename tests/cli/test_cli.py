@@ -156,7 +156,8 @@ def test_a_network_fitted_on_a_frame_goes_by_name():
     report = json.loads(ok("evaluate model plants.csv --target kind --json"))
     assert report["accuracy"] == (table["kind"] == pl.Series(expected)).mean()
     assert "mass, width: number" in ok("info model")
-    assert "no training medians" in refused("predict model plants.csv --missing median")
+    filled = ok("predict model - --proba", f"mass,width\n{table['mass'].median()},0\n")
+    assert ok("predict model - --proba --missing median", "mass,width\n,0\n") == filled
 
 
 def test_a_network_fitted_on_an_array_goes_by_position():

@@ -20,6 +20,8 @@ SIGNALS = "# bench 2\n2\n0 0 1\n0.5 x 1\n\n0 1 1\n9 9 2 weight=2\n8 9.5 2\n9 8 2
     [
         ("pnn --target kind --columns width,mass", ["leave-one-out accuracy", "mass", "ёлка"]),
         ("grnn --target mass --ignore code --holdout 0.2", ["leave-one-out R²", "mass"]),
+        ("som --columns colour,sown --set shape=2,3", ["colour=red", "sown"]),
+        ("pnn --target kind --columns colour,width", ["leave-one-out accuracy"]),
         ("perceptron --target kind --ignore code --set max_iter=3", ["epoch"]),
         ("som-classifier --target kind --columns colour --set shape=2,3", ["colour=red", "007"]),
         ("hamming --columns code --set encoding=symbols", ["nearest other pattern"]),
@@ -67,7 +69,6 @@ def test_export_says_what_each_input_takes():
 
 def test_export_refuses_with_the_reason():
     ok(FIT)
-    assert "'colour', 'sown'" in refused("export model -o model.onnx")
     assert "would overwrite" in refused("export model -o model")
     assert "must end in .onnx" in refused("export model -o plants.csv")
     assert not Path("model.onnx").exists()
@@ -88,7 +89,9 @@ def test_som_pak_labels_are_no_input_and_x_is_missing(small_blocks):  # noqa: F8
 def test_som_pak_labels_are_a_target_and_names_are_matched():
     write("signals.dat", SIGNALS.replace("2\n0 0", "2\n#n heat load\n0 0"))
     fit = "fit pnn signals.dat --target label -o model"
-    assert "signals.dat, line 5, column 'load': the value is missing" in refused(fit)
+    assert "signals.dat, line 5, column 'load': the value is missing" in refused(
+        f"{fit} --missing error"
+    )
     ok(f"{fit} --missing median")
     assert classicnets.load("model").classes_.tolist() == [1, 2]
     assert json.loads(ok("evaluate model signals.dat --json"))["rows"] == 6

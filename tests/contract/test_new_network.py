@@ -81,8 +81,6 @@ def test_it_gets_frames_files_commands_and_dask(kind):
     assert predict(model, frame.to_pandas()).compute().tolist() == model.predict(frame).tolist()
     classicnets.save(model, "model")
     assert classicnets.load("model").predict(frame).tolist() == model.predict(frame).tolist()
-    frame = frame.select("size")
-    classicnets.save(model.fit(frame, y), "model")
     frame.with_columns(feel=pl.Series(y)).write_csv("rows.csv")
     assert ok("predict model rows.csv").split()[1:] == model.predict(frame).tolist()
     assert f"Accuracy: {model.score(frame, y):.6g}" in ok("evaluate model rows.csv --target feel")

@@ -54,7 +54,7 @@ def test_a_failed_command_leaves_nothing_and_overwrites_nothing(client, files):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     command = ["predict", "model", *files, "--scheduler", client.scheduler.address]
     for extra, words in [
-        (["-o", "parts"], "last.csv, line 12, column 'b'"),
+        (["-o", "parts", "--missing", "error"], "last.csv, line 12, column 'b'"),
         (["-o", "."], "already exists"),
         (["-o", "last.csv"], "already exists"),
         ([], "a folder for --output"),
@@ -62,6 +62,15 @@ def test_a_failed_command_leaves_nothing_and_overwrites_nothing(client, files):
         result = run(*command, *extra)
         assert result.exit_code and words in result.output
         assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_what_the_workers_met_is_counted_in_one_warning_each(client, files):
+    for name in ("one.csv", "two.csv"):
+        Path(name).write_text(f"{','.join(NAMES)},soil\n" + f"{'1,' * len(NAMES)}loam\n\n" * 3)
+    command = ["predict", "model", "one.csv", "two.csv", "last.csv"]
+    warned = run(*command, "-o", "parts", "--scheduler", client.scheduler.address).stderr
+    assert warned.count("Warning:") == 2 and "Skipped 4 empty rows" in warned
+    assert "(6 in column 'soil')" in warned and "(1 in column 'b')" in warned
 
 
 def test_a_table_model_scores_a_frame(workers, files):

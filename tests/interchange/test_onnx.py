@@ -29,7 +29,6 @@ from classicnets import (
     TableModel,
     to_onnx,
 )
-from classicnets.jobs.recipe import Column
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -191,9 +190,8 @@ def test_a_value_that_we_refuse_fails_the_run(bad):
 def test_table_models_name_their_columns_and_fill_gaps():
     X, y, _, queries = rows("plain", np.float64)
     columns = [
-        Column("höhe", "number", 0.25),
-        Column("b", "number", -2.0),
-        Column("c", "number", 1.0),
+        {"name": name, "kind": "number", "fill": fill}
+        for name, fill in {"höhe": 0.25, "b": -2.0, "c": 1.0}.items()
     ]
     network = PNNClassifier(0.7).fit(X, y)
     model = TableModel.assemble(network, columns, targets=["kind"], missing="median")
@@ -209,10 +207,8 @@ def test_table_models_name_their_columns_and_fill_gaps():
 def test_what_cannot_be_faithful_is_refused():
     network = PNNClassifier(1).fit(*TEXTBOOK)
     dates = np.array(["2020-01-01", "2021-01-01"], "M8[ns]")
-    colour = [Column("colour", "category", categories=("red", "blue"))]
     for model, error, reason in [
         (HammingNetwork().fit(["01", "10"]), ValueError, "counts bits"),
-        (TableModel.assemble(network, colour), ValueError, "categories or dates: .*colour"),
         (PNNClassifier(1).fit([[0], [1]], dates), ValueError, "no type for labels"),
         (PNNClassifier(1).fit([[0], [1]], np.array([1, 2**63], "u8")), ValueError, "int64"),
         (make_pipeline(network), TypeError, "Pipeline"),

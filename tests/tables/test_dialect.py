@@ -25,7 +25,7 @@ def read_as(path, **options):
 
     job = Job(load_scorer("model"), [path], ReadOptions(**options))
     rows = [job.encoded(batch.block, batch.inputs) for batch in job.batches([], lambda _: [], 1)]
-    return np.vstack(rows).tolist()
+    return np.vstack([part.rows for part in rows]).tolist()
 
 
 def text_read_as(text, **options):
@@ -78,7 +78,9 @@ def test_the_model_remembers_its_decimal_mark(training, options, text, expected)
 
 def test_a_frame_is_read_in_the_models_dialect():
     ok(FIT, "a;y\n40.000,50;3\n4;6\n")
-    assert classicnets.load("model").encode(pl.DataFrame({"a": ["40.000"]})).tolist() == [[40000]]
+    assert classicnets.load("model").encode(pl.DataFrame({"a": ["40.000"]})).rows.tolist() == [
+        [40000]
+    ]
 
 
 def test_the_target_can_show_the_decimal_mark():
@@ -137,7 +139,7 @@ def test_a_usual_gap_is_one_among_values_and_a_category_among_text(word):
     model = classicnets.load("model")
     assert [column["kind"] for column in model.columns_] == ["number", "date", "flag", "category"]
     assert set(model.columns_[3]["categories"]) == {"Gd", word.strip()}
-    assert model.estimator_.patterns_[1, :3].tolist() == [2, day(2024, 1, 2), 1]
+    assert model.estimator_.patterns_[1, :3].tolist() == [2, 0, 1]
 
 
 @pytest.mark.parametrize("dtype", [pl.String, pl.Float64, pl.Float32, pl.Int32])
@@ -151,7 +153,8 @@ def test_a_gaps_number_goes_by_value_and_is_remembered(dtype, option, other):
     assert read_as("new.parquet") == read_as("new.csv") == [[2, other]]
     assert text_read_as("-9999,-9999\n", header=False) == [[2, other]]
     model = pickle.loads(pickle.dumps(classicnets.load("model")))
-    assert model.encode(frame).tolist() == model.encode([[-9999, -9999]]).tolist() == [[2, other]]
+    assert model.encode(frame).rows.tolist() == [[2, other]]
+    assert model.encode([[-9999, -9999]]).rows.tolist() == [[2, other]]
 
 
 def test_a_gaps_word_may_be_a_float32_or_a_date():

@@ -93,7 +93,8 @@ def test_intervals_zones_and_durations_are_read():
     for path in ("new.feather", "new.parquet"):
         ok(f"fit grnn {path} --target y --set spread=1 -o model")
         start = (datetime.date(2024, 1, 1) - datetime.date(1970, 1, 1)).days
-        assert classicnets.load("model").estimator_.patterns_[0].tolist() == [1, 0, start, 0.5]
+        assert classicnets.load("model").columns_[1]["fill"] == start + 1.5
+        assert classicnets.load("model").estimator_.patterns_[0].tolist() == [1, 0, -1.5, 0.5]
         kept = scored(f"model {path} --keep band,seen")
         assert kept["band"].to_list() == frame.band.astype(str).tolist()
 

@@ -87,7 +87,7 @@ def test_all_unusable_columns_are_named_at_once():
     table = plants().rename({"kind": "y"}).with_columns(pl.col("width", "sown").cast(pl.String))
     table[5, "width"], table[9, "sown"] = "wide", "soon"
     table = table.with_columns(
-        mass="$" + pl.col("mass").cast(pl.String), odd=pl.concat_list("mass")
+        mass="$" + pl.col("mass").cast(pl.String), odd=pl.concat_list("colour")
     )
     table.write_parquet("new.parquet")
     lines = refused(FIT.format("new.parquet")).splitlines()

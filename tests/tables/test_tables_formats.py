@@ -62,10 +62,8 @@ def test_a_format_trains_and_scores_as_csv(ending):
     ok(FIT.replace("plants.csv", f"[other].{ending}"))
     for frame in [*found, scored("model plants.csv --proba --keep code")]:
         assert frame[:, :2].equals(expected[:, :2])
-        # A workbook holds sixteen digits.
-        np.testing.assert_allclose(
-            frame[:, 2:].cast(float), expected[:, 2:].cast(float), atol=1e-13
-        )
+        # A mixed table runs in float32.
+        np.testing.assert_allclose(frame[:, 2:].cast(float), expected[:, 2:].cast(float), atol=2e-6)
 
 
 @pytest.mark.parametrize("ending", READERS)
@@ -164,7 +162,9 @@ def test_a_gap_in_a_typed_file_is_an_error_with_its_row():
     table = plants(300)
     table[249, "mass"] = float("nan")
     table.write_parquet("new.parquet")
-    assert "new.parquet, row 250, column 'mass'" in refused("predict model new.parquet")
+    assert "new.parquet, row 250, column 'mass'" in refused(
+        "predict model new.parquet --missing error"
+    )
 
 
 @pytest.mark.parametrize(
@@ -177,7 +177,7 @@ def test_a_gap_in_a_typed_file_is_an_error_with_its_row():
     ],
 )
 def test_a_column_of_lists_is_named(command):
-    plants().with_columns(odd=pl.concat_list("width")).write_parquet("new.parquet")
+    plants().with_columns(odd=pl.concat_list("colour")).write_parquet("new.parquet")
     assert "'odd' holds List" in refused(command)
 
 

@@ -174,7 +174,7 @@ def test_line_numbers_count_titles_blanks_and_line_breaks_in_cells(note, inches)
 )
 def test_a_bad_row_is_an_error_with_its_line(row, message):
     write("other.csv", inserted(CLEAN, 20, row))
-    error = refused("predict model other.csv -o out.csv")
+    error = refused("predict model other.csv --missing error -o out.csv")
     assert "other.csv, line 20" in error and message in error
 
 
@@ -278,7 +278,7 @@ def test_empty_cells_take_the_training_median_on_request():
     usual = (table["mass"].median(), table["colour"].mode().min(), "2024-03-01")
     filled = ok("predict model - --proba", "width,mass,colour,sown\n0.1,{},{},{}\n".format(*usual))
     gaps = "width,mass,colour,sown\n0.1,,,2024-03-01\n"
-    assert "--missing median" in refused("predict model -", gaps)
+    assert "--missing median" in refused("predict model - --missing error", gaps)
     assert ok("predict model - --proba --missing median", gaps) == filled
     assert (
         ok("predict model - --proba --missing median --na ?", gaps.replace(",,,", ",?,?,"))
@@ -291,7 +291,7 @@ def test_empty_cells_take_the_training_median_on_request():
 def test_training_fills_empty_cells_on_request():
     write("other.csv", "x,y\n1,1\n,2\n2,3\n10,4\n")
     command = "fit grnn other.csv --target y --set spread=1 -o model"
-    assert "line 3, column 'x': the value is missing" in refused(command)
+    assert "line 3, column 'x': the value is missing" in refused(f"{command} --missing error")
     ok(f"{command} --missing median")
     np.testing.assert_array_equal(
         classicnets.load("model").estimator_.patterns_[:, 0], [1, 2, 2, 10]

@@ -16,7 +16,8 @@ _ADVICE = {
     "encoding": "Name its encoding with --encoding, such as --encoding cp1252, cp1251 or utf-16.",
     "header": "Add --no-header if that is data, or --header if those are the columns' names.",
     "holdout": "Change --holdout.",
-    "missing": "Fill it in, or add --missing median.",
+    "missing": "Correct it, or add --missing pass or --missing median.",
+    "median": "Correct it, or add --missing median.",
     "na": "Correct it, or add --na {assignment} if it means an empty cell.",
     "pattern_encoding": (
         "Add --set encoding=hex, --set encoding=symbols or, for integers, --set encoding=packed."

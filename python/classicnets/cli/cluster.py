@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from classicnets.jobs.answers import Answerer
     from classicnets.jobs.scorer import Scorer
+    from classicnets.jobs.tally import Tally
     from classicnets.tables.reading import Table
     from classicnets.toolkits.dask.tasks import Parcel
 
@@ -46,11 +47,12 @@ def predict_on_cluster(
         )
     distributed = extras.require("distributed", "dask", "--scheduler")
 
+    from classicnets.jobs.tally import Tally
     from classicnets.toolkits.dask.tasks import parcel, task
 
     ending, digits = _ending(folder, paths), max(len(str(len(paths))), 5)
     names = [f"part-{number:0{digits}}{ending}" for number in range(len(paths))]
-    paths = [str(Path(path).absolute()) for path in paths]
+    paths, tally = [str(Path(path).absolute()) for path in paths], Tally()
     with (
         _new_folder(folder, names) as draft,
         distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False) as client,
@@ -69,7 +71,9 @@ def predict_on_cluster(
         )
         try:
             for done, part in enumerate(distributed.as_completed(parts, loop=client.loop), 1):
-                progress(part.result(), done / len(parts))
+                rows, met = part.result()
+                tally.add(met)
+                progress(rows, done / len(parts))
         except FileNotFoundError as error:
             raise click.ClickException(
                 f"A worker cannot find {error.filename}. Every worker must see the input files "
@@ -77,6 +81,7 @@ def predict_on_cluster(
             ) from None
         except (distributed.KilledWorker, CancelledError) as error:
             raise click.ClickException(f"The cluster could not finish: {error}") from None
+    tally.warn(scorer.schema.names)
 
 
 def _ending(folder: str, paths: Sequence[str]) -> str:
@@ -126,37 +131,45 @@ def _with_answerer(proba: bool, pickled: bytes) -> tuple["Scorer", "Answerer"]:
 
 
 def _answers(
-    request: Request, path: str, scorer: "Scorer", answerer: "Answerer"
+    request: Request, path: str, tally: "Tally", scorer: "Scorer", answerer: "Answerer"
 ) -> Generator[tuple["pl.DataFrame", "Table"], None, None]:
     """Each block's output and its table. Reading has no thread of its own: the cores are Dask's."""
     from classicnets.jobs.batch import Job, joined
     from classicnets.tables.reading import ReadOptions
 
-    job, keep = Job(scorer, [path], ReadOptions(**request.reading), request.columns), request.keep
+    job = Job(scorer, [path], ReadOptions(**request.reading), request.columns, tally=tally)
+    keep = request.keep
     with closing(job.batches(keep, lambda t: t.find_listed(keep), answerer.width)) as batches:
         for block, inputs, kept, _ in batches:
             yield joined(block, kept, answerer(job.encoded(block, inputs), block)), block.table
 
 
 def _first_schema(request: Request, path: str, parcel: "Parcel") -> "pl.Schema":
-    with closing(_answers(request, path, *parcel.open())) as answers:
+    opened = parcel.open()
+
+    from classicnets.jobs.tally import Tally
+
+    with closing(_answers(request, path, Tally(), *opened)) as answers:
         return next(answers)[0].schema
 
 
 def _score_file(
     request: Request, path: str, part: str, parcel: "Parcel", schema: "pl.Schema"
-) -> int:
-    """Write one part, with the first file's column types. Returns the number of rows."""
+) -> tuple[int, "Tally"]:
+    """Write one part, with the first file's column types. Gives its row count and tally."""
     opened, heights = parcel.open(), []
 
     from classicnets.jobs.batch import conformed
+    from classicnets.jobs.tally import Tally
     from classicnets.tables.writing import output, writer_for
 
+    tally = Tally()
+
     def frames() -> Iterator["pl.DataFrame"]:
-        for frame, table in _answers(request, path, *opened):
+        for frame, table in _answers(request, path, tally, *opened):
             heights.append(frame.height)
             yield conformed(frame, schema, table)
 
     with output(part) as file:
         writer_for(part)(frames(), file)
-    return sum(heights)
+    return sum(heights), tally

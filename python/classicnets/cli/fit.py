@@ -107,7 +107,7 @@ def fit(
         columns,
         ignore,
         categorical,
-        missing or "error",
+        missing or "pass",
         holdout,
         "encoding" not in settings,
     )
@@ -116,7 +116,7 @@ def fit(
     estimator.set_params(**for_file)
     save(training.model, output)
 
-    rows = len(training.X)
+    rows = len(training.examples.block)
     lines = [f"Trained on {rows:,} row{'s' * (rows > 1)} of {table.source}."]
     lines += reports.model_lines(reports.describe(training.scorer))
     lines += [f"Left out {name or 'the unnamed column'}: {why}." for name, why in training.skipped]

@@ -118,9 +118,9 @@ jobs = click.option(
 )
 missing = click.option(
     "--missing",
-    type=click.Choice(["error", "median"]),
-    help="With median, an empty cell takes the training median, or the commonest category. "
-    "Otherwise it is an error or, for a map, a missing value.",
+    type=click.Choice(["pass", "error", "median"]),
+    help="An empty cell or an unseen category is passed on as a missing value (the default), is "
+    "an error, or takes the training median or the commonest category. The model remembers.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 model_columns = column_list(
@@ -166,6 +166,6 @@ def load_scorer(path: str, jobs: int | None = None, missing: str | None = None) 
     with model_file.blamed(path):
         scorer = Scorer.of(*contents)
         scorer.model.engine((jobs, None))
-    if missing == "median" and any(column.fill is None for column in scorer.schema.recipe.columns):
+    if missing == "median" and not scorer.has_medians:
         raise click.ClickException(f"{path} holds no training medians for --missing median.")
     return replace(scorer, missing=missing or scorer.missing, call=(jobs, None))

@@ -34,7 +34,8 @@ def save(training: "Training", path: str) -> None:
     from classicnets.toolkits.drawing import inputs
 
     figure = Figure()
-    summary(training.model, inputs.Encoded(training.X), training.y, figure=figure)
+    rows = inputs.Encoded(training.examples.input_of(training.scorer))
+    summary(training.model, rows, training.examples.y, figure=figure)
     with writing.output(path) as file:
         figure.savefig(file, format=_format(path), dpi=120)
 

@@ -21,6 +21,7 @@ _USES = {
     "flag": "true or false, as 1 or 0",
     "date": "date, as days since 1970",
     "duration": "duration, in days",
+    "vector": "list of numbers",
     "pattern": "pattern, read as text",
     "byte": "8 packed bits",
     "word": "64 packed bits",
@@ -51,8 +52,8 @@ def describe(scorer: "Scorer") -> dict[str, Any]:
         "parameters": parameters,
         "fitted": fitted,
         "scale": fitted.pop("scale", parameters.get("scale")),
-        "columns": list(scorer.schema.columns),
-        "features": len(scorer.schema.recipe.feature_names),
+        "columns": list(scorer.descriptions),
+        "features": len(scorer.feature_names),
         "dialect": scorer.schema.reading.plain(),
         "missing": scorer.missing_rule,
         "targets": list(scorer.schema.targets),
@@ -80,7 +81,7 @@ def model_lines(model: dict[str, Any]) -> list[str]:
     for use, names in uses.items():
         lines += _wrapped(f"{', '.join(names)}: {use}")
     if "scale" in model["parameters"]:
-        chosen = " (chosen by leave-one-out)" if model["parameters"]["scale"] == "auto" else ""
+        chosen = " (chosen automatically)" if model["parameters"]["scale"] == "auto" else ""
         lines.append(f"Scaling: {model['scale'] or 'none'}{chosen}")
     if model["dialect"].get("decimal") == ",":
         lines.append("Decimal mark: comma")

@@ -171,9 +171,7 @@ class Records(Frame):
 
     def _read_dict(self, layout: Layout, call: Call) -> Read:
         cell = self._records.get(self.columns[0])
-        is_row = isinstance(cell, str | float | int) or _depth(cell) <= (
-            layout.kinds[0] == "vector"
-        )
+        is_row = isinstance(cell, str | float | int) or depth(cell) <= (layout.kinds[0] == "vector")
         if is_row or not all(name in self._records for name in self.columns):
             return self._read_rows([self._records], layout, call)
         columns = [list(self._records[name]) for name in self.columns]
@@ -195,14 +193,14 @@ def _is_number(dtype: Any) -> bool:
     return dtype.kind in "iuf" and dtype.name != "category"
 
 
-def _depth(cell: Any) -> int:
+def depth(cell: Any) -> int:
     """0 for a single value, 1 for a list of them, and so on."""
     if isinstance(cell, str | bytes) or not hasattr(cell, "__len__") or isinstance(cell, Mapping):
         return 0
     return (
         cell.ndim
         if isinstance(cell, np.ndarray) and cell.dtype != object
-        else 1 + max(map(_depth, cell), default=0)
+        else 1 + max(map(depth, cell), default=0)
     )
 
 
@@ -219,7 +217,7 @@ def _pandas_kind(column: Any) -> str:
     found = sys.modules["pandas"].api.types.infer_dtype(cells)
     if found in _OBJECT_KINDS:
         return _OBJECT_KINDS[found]
-    if _depth(cells.iloc[0]) == 1:
+    if depth(cells.iloc[0]) == 1:
         return "vector"
     # Text among numbers is a slip, which reading them as numbers will point out.
     types = set(map(type, cells))
@@ -254,7 +252,7 @@ def _days(times: Array) -> Array:
 
 def _block_of(columns: list[Any], rows: int, names: list[Any]) -> Block:
     def list_length(at: int) -> int:
-        return next((len(cell) for cell in columns[at] if _depth(cell)), 0)
+        return next((len(cell) for cell in columns[at] if depth(cell)), 0)
 
     return Block(partial(_read_columns, columns, rows, names), list_length)
 
@@ -275,7 +273,7 @@ def _plain(cell: Any) -> Any:
     """Any object as None, or as one of Python's own numbers or text."""
     if isinstance(cell, np.bool_):
         return bool(cell)
-    if not _depth(cell) and validation.is_missing(cell):
+    if not depth(cell) and validation.is_missing(cell):
         return None
     if isinstance(cell, np.timedelta64) or not isinstance(cell, Real | Decimal):
         return str(cell)
@@ -314,7 +312,7 @@ def _stacked(cells: Any, length: int, name: Any) -> Array:
             elif np.ndim(cell) or not validation.is_missing(cell):
                 raise ValueError
         except (TypeError, ValueError):
-            found = f"a list of {len(cell)}" if _depth(cell) else repr(cell)
+            found = f"a list of {len(cell)}" if depth(cell) else repr(cell)
             objection = f", where the model takes lists of {length} numbers."
             raise BadRowTypeError("X", found, row, str(name), objection) from None
     return stacked

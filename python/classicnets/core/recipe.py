@@ -214,7 +214,7 @@ class Recipe(Record):
         for at, spellings in enumerate(unknown):
             if spellings:
                 # A blank is missing, which is counted below. An unseen one stays negative.
-                table = np.array([self._folded[at].get(folded(text), -1) for text in spellings])
+                table = np.array([self._level_of(at, text) for text in spellings])
                 rows = np.flatnonzero(coded[:, at] < 0)
                 coded[rows, at] = table[(-1 - coded[rows, at]).astype(np.int64)]
         self.note_gaps(coded, surprises, call)
@@ -246,6 +246,11 @@ class Recipe(Record):
         for at in np.flatnonzero(self.levels):
             coded[:, at] = features[:, starts[at] :][:, : spans[at]].argmax(axis=1)
         return coded
+
+    def _level_of(self, coded_column: int, text: str) -> float:
+        """Where levels differ only in case, the text's own case decides."""
+        exact = self.known_spellings[coded_column].get(unicodedata.normalize("NFC", text.strip()))
+        return self._folded[coded_column].get(folded(text), -1) if exact is None else exact
 
     @cached_property
     def _level_ends(self) -> Array:

@@ -1,32 +1,17 @@
 """The columns that a model gives for each row, as a frame."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from classicnets.core.errors import BadRowError, RemediableError
+from classicnets.core.errors import RemediableError
 from classicnets.core.model import Output, Request
 from classicnets.core.state import Array
 from classicnets.jobs.labels import label_series
-from classicnets.jobs.scorer import Scorer
+from classicnets.jobs.scorer import Scorer, located
 from classicnets.tables.reading import Block
-
-
-@contextmanager
-def located(block: Block, features: Sequence[str]) -> Iterator[None]:
-    """A network counts the rows and columns of its own input. The user needs those of the file."""
-    try:
-        yield
-    except BadRowError as error:
-        if error.argument != "X":
-            raise
-        column = error.column
-        if not isinstance(column, str) and (column is not None or len(features) == 1):
-            column = features[column or 0]
-        raise block.error(error.row, column, error.reason.removesuffix(".")) from None
 
 
 class Answerer:
@@ -34,6 +19,7 @@ class Answerer:
 
     def __init__(self, scorer: Scorer, *, proba: bool = False) -> None:
         self._scorer, self._model = scorer, scorer.model
+        self._names = scorer.input_names
         self._request = Request(scorer.trained.parameters, proba)
         if proba and "predict_proba" not in self._model.row_methods:
             kind = scorer.trained.kind.class_name
@@ -44,8 +30,8 @@ class Answerer:
         """About how many numbers a row's answer takes."""
         return len(self._labels) if self._request.proba else 1
 
-    def __call__(self, rows: Array, block: Block) -> pl.DataFrame:
-        with located(block, self._scorer.schema.recipe.feature_names):
+    def __call__(self, rows: Any, block: Block) -> pl.DataFrame:
+        with located(block, self._names):
             outputs = self._model.output_columns(rows, self._request, self._scorer.call)
         return pl.DataFrame([c for name, output in outputs.items() for c in self._of(name, output)])
 

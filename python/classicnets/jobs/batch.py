@@ -1,20 +1,20 @@
 """Running a model over files of any size, a block at a time."""
 
-import warnings
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import polars as pl
 
 from classicnets.core.calls import DEFAULT
 from classicnets.core.errors import RemediableError
 from classicnets.core.model import Request
-from classicnets.core.state import Array
+from classicnets.core.surprises import Surprises
 from classicnets.jobs.answers import Answerer
 from classicnets.jobs.quality import Report, quality_of
 from classicnets.jobs.scorer import Scorer
+from classicnets.jobs.tally import Tally
 from classicnets.tables.reading import Block, ReadOptions, Table, block_rows, open_table
 from classicnets.tables.reading.header import no_header
 from classicnets.tables.streaming import read_ahead, write_behind
@@ -42,6 +42,7 @@ class Job:
     options: ReadOptions = field(default_factory=ReadOptions)
     columns: Sequence[str] = ()
     progress: Progress = lambda rows, share: None
+    tally: Tally = field(default_factory=Tally)
 
     def predict(self, path: str, *, keep: Sequence[str] = (), proba: bool = False) -> None:
         """Write the answers to `path`, in input order, after the columns in `keep`."""
@@ -58,6 +59,7 @@ class Job:
                 schema = schema or frame.schema
                 put(conformed(frame, schema, block.table))
                 self.progress(len(block), progress)
+        self.tally.warn(self.scorer.schema.names)
 
     def evaluate(self, targets: Sequence[str] = ()) -> Report:
         quality = quality_of(self.scorer)
@@ -71,6 +73,7 @@ class Job:
             for block, inputs, positions, progress in ready:
                 quality.add(self.encoded(block, inputs), block, positions)
                 self.progress(len(block), progress)
+        self.tally.warn(self.scorer.schema.names)
         return quality.report()
 
     def batches(
@@ -81,28 +84,25 @@ class Job:
         *,
         are_targets: bool = False,
     ) -> Generator[Batch, None, None]:
-        recipe = self.scorer.schema.recipe
         known = [*(self.columns or self.scorer.schema.known_names()), *names]
         # A few short cells can stand for many features or many probabilities.
-        size = 4 * block_rows(len(recipe.feature_names) + answer_width)
+        size = 4 * block_rows(self.scorer.recipe.width + answer_width)
         for done, path in enumerate(self.paths):
             with open_table(path, self.options, known) as table:
                 others = locate(table)
                 positions = self._positions(table, others)
                 self.scorer.schema.prepare(table, positions, others if are_targets else ())
-                paired = zip(recipe.columns, positions, strict=True)
-                table.expect_numbers({at for c, at in paired if c.kind == "number"} - set(others))
+                paired = zip(self.scorer.kinds, positions, strict=True)
+                table.expect_numbers({at for kind, at in paired if kind == "number"} - set(others))
                 for whole in table.blocks([*positions, *others]):
                     share = whole.progress and (done + whole.progress) / len(self.paths)
                     for start in range(0, max(len(whole), 1), size):
                         block = whole.take(slice(start, start + size))
                         yield Batch(block, positions, others, share)
-                if count := table.empty_rows:
-                    rows = f"{count:,} empty row{'s' * (count > 1)}"
-                    warnings.warn(f"Skipped {rows} among the data of {table.source}.", stacklevel=1)
+                self.tally.empty_rows[table.source] += table.empty_rows
 
-    def encoded(self, block: Block, inputs: list[int]) -> Array:
-        return self.scorer.schema.recipe.encode(block, inputs, self.scorer.missing_rule)
+    def encoded(self, block: Block, inputs: list[int]) -> Any:
+        return self.scorer.rows(block, inputs, self.tally.surprises)
 
     def _positions(self, table: Table, aside: list[int]) -> list[int]:
         if not self.columns:
@@ -111,21 +111,21 @@ class Job:
                 self._refuse_data_as_header(table, positions)
             return positions
         positions = table.find_listed(self.columns)
-        if len(positions) != (count := len(self.scorer.schema.columns)):
+        if len(positions) != (count := len(self.scorer.schema.names)):
             problem = f"{len(positions)} columns are named, but the model has {count}."
             raise RemediableError(problem, "columns_in_order")
         return positions
 
     def _refuse_data_as_header(self, table: Table, positions: list[int]) -> None:
         """With no names to go by, a first row that the model can score may well be data."""
+        first = pl.DataFrame([[table.names[at] for at in positions]], orient="row")
         try:
-            rows = self.scorer.encode(
-                pl.DataFrame([[table.names[at] for at in positions]], orient="row")
-            )
+            rows = self.scorer.encode(first, surprises := Surprises())
             self.scorer.model.output_columns(rows, Request(self.scorer.trained.parameters), DEFAULT)
         except ValueError:
             return
-        raise no_header(table.source, table.names)
+        if not surprises.unseen:
+            raise no_header(table.source, table.names)
 
 
 def joined(block: Block, kept: list[int], answers: pl.DataFrame) -> pl.DataFrame:

@@ -1,19 +1,26 @@
 """Deciding from the training rows how each column is to be used."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 import polars as pl
 
 from classicnets.core.errors import RemediableError
-from classicnets.jobs.recipe import Column
+from classicnets.core.profile import identifies
+from classicnets.core.recipe import folded
 from classicnets.tables import names
 from classicnets.tables.reading import Block, cells
 from classicnets.tables.reading.dates import looks_like_date
 from classicnets.tables.reading.header import no_header
 from classicnets.tables.reading.numbers import looks_numeric
 
-MOST_CATEGORIES = 1000
 _PATTERNS_SAMPLED = 100_000
+_KINDS: dict[type, str] = {
+    pl.Boolean: "flag",
+    **dict.fromkeys([pl.Date, pl.Datetime], "date"),
+    **dict.fromkeys([pl.Duration, pl.Time], "duration"),
+    **dict.fromkeys([pl.Categorical, pl.Enum], "category"),
+}
 
 # What else spreadsheets and statistics packages put where a number is lacking.
 _NO_NUMBER = r"(?i)^(#.*|none|[-?.–—]+)$"
@@ -24,45 +31,44 @@ class FreeTextError(RemediableError):
     """A column has too many different values to be categories."""
 
 
-def infer(block: Block, position: int, *, categorical: bool) -> Column:
-    name, column = block.table.names[position], block[position]
-    if not categorical:
-        if column.dtype.is_numeric():
-            return Column(name, "number")
-        if column.dtype == pl.Boolean:
-            return Column(name, "flag")
-        if column.dtype in (pl.Date, pl.Datetime):
-            return Column(name, "date")
-        if column.dtype == pl.Duration:
-            return Column(name, "duration")
-        if column.dtype == pl.String:
-            if column.cast(pl.Float64, strict=False).null_count() == column.null_count():
-                return Column(name, "number")
-            if kind := _kind_of_text(block, position):
-                return Column(name, kind)
-    text = cells.text(block, position).drop_nulls()
-    categories = text.unique().sort()
-    if not categorical and is_free_text(len(categories), len(text)):
-        place = f"{block.table.source}: column {name!r}"
-        examples = names.listed(map(str, text.unique(maintain_order=True)[:3]))
-        if _are_amounts(categories):
-            problem = f"{place} has numbers with units or signs, such as {examples}. Remove those."
-            raise RemediableError(problem, "categorical", column=name)
-        raise FreeTextError(
-            f"{place} looks like an identifier or free text: {len(categories):,} different values "
-            f"in {len(text):,} rows, such as {examples}.",
-            "categorical",
-            column=name,
-        )
-    return Column(name, "category", categories=tuple(categories))
+def kind_of(block: Block, position: int) -> str:
+    column = block[position]
+    if column.dtype.is_numeric():
+        return "number"
+    if kind := _KINDS.get(type(column.dtype)):
+        return kind
+    if isinstance(column.dtype, pl.List | pl.Array) and column.dtype.inner.is_numeric():
+        return "vector"
+    if column.dtype == pl.String:
+        if column.cast(pl.Float64, strict=False).null_count() == column.null_count():
+            return "number"
+        if kind := _kind_of_text(block, position):
+            return kind
+    _refuse_free_text(block, position)
+    return "category"
 
 
-def is_free_text(distinct: int, rows: int) -> bool:
-    """Whether a column of text has too few rows for each of its values to be learnt from."""
-    return distinct > min(MOST_CATEGORIES, max(rows // 2, 5)) or distinct == rows > 3
+def _refuse_free_text(block: Block, position: int) -> None:
+    name, text = block.table.names[position], cells.text(block, position).drop_nulls()
+    counts, levels = text.alias("value").value_counts(), Counter[str]()
+    for spelling, count in counts.iter_rows():
+        levels[folded(spelling)] += count
+    if not identifies(list(levels.values())):
+        return
+    place = f"{block.table.source}: column {name!r}"
+    examples = names.listed(map(str, text.unique(maintain_order=True)[:3]))
+    if _are_amounts(counts["value"]):
+        problem = f"{place} has numbers with units or signs, such as {examples}. Remove those."
+        raise RemediableError(problem, "categorical", column=name)
+    raise FreeTextError(
+        f"{place} looks like an identifier or free text: {len(levels):,} different values "
+        f"in {len(text):,} rows, such as {examples}.",
+        "categorical",
+        column=name,
+    )
 
 
-def packed_columns(block: Block, positions: Sequence[int]) -> list[Column]:
+def packed_kind(block: Block, positions: Sequence[int]) -> str:
     """Bytes if every column could be a byte of a longer code, and otherwise 64-bit words."""
 
     def is_byte(position: int) -> bool:
@@ -71,8 +77,7 @@ def packed_columns(block: Block, positions: Sequence[int]) -> list[Column]:
         values = cells.text(block, position).cast(pl.Int128, strict=False)
         return len(positions) > 1 and bool(values.is_between(0, 255).all())
 
-    kind = "byte" if all(map(is_byte, positions)) else "word"
-    return [Column(block.table.names[position], kind) for position in positions]
+    return "byte" if all(map(is_byte, positions)) else "word"
 
 
 def pattern_encoding(block: Block, position: int) -> str:

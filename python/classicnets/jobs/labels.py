@@ -4,7 +4,7 @@ import polars as pl
 
 from classicnets.core import validation
 from classicnets.core.state import Array
-from classicnets.jobs.recipe import refuse
+from classicnets.jobs.columns import refuse
 from classicnets.tables.dtypes import is_text
 from classicnets.tables.reading import Block, cells
 from classicnets.tables.reading.numbers import looks_numeric

@@ -11,9 +11,11 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
 from classicnets.core.estimator import Estimator, trained
-from classicnets.core.model import Wrapper, unwrapped
+from classicnets.core.model import Model, Wrapper, unwrapped
+from classicnets.core.recipe import Recipe
 from classicnets.core.state import Array, FieldError, State
-from classicnets.jobs.recipe import Column, Missing, Recipe
+from classicnets.core.surprises import Surprises
+from classicnets.jobs.descriptions import Description, assembled
 from classicnets.jobs.schema import Schema
 from classicnets.jobs.scorer import Scorer
 from classicnets.tables.reading import Table
@@ -23,18 +25,26 @@ def _offered(method: str) -> Callable[[Any], Any]:
     return available_if(lambda self: hasattr(self.estimator_, method))
 
 
+def _holding(estimator: Any, model: Model) -> Any:
+    if model is not estimator.model_:
+        estimator = copy.copy(estimator)
+        estimator.model_ = model
+    return estimator
+
+
 class TableModel(Wrapper, BaseEstimator):
-    """A fitted network with the recipe that turns a table's columns into its input.
+    """A fitted network with what it takes to read files like the one it was trained on.
 
     `classicnets fit` writes one, and `classicnets.load` reads it. It scores Polars and pandas
-    frames and Arrow tables by the command line's rules: columns go by name, and extra ones are
-    ignored. If all its columns are numeric, it also scores arrays that hold them in order.
+    frames, Arrow tables, batches and streams, and dicts by the command line's rules: columns go by
+    name, and extra ones are ignored. If all its columns are numeric, it also scores arrays that
+    hold them in order.
 
     Parameters
     ----------
-    missing : "error" or "median"
-        "median" fills an empty cell from the training rows. Otherwise it is an error, or for a
-        map a missing value.
+    missing : "pass", "error" or "median"
+        What becomes of an empty cell or an unseen category. "pass", which `classicnets fit` sets
+        by default, hands the network a missing value. "median" fills it from the training rows.
 
     Attributes
     ----------
@@ -52,28 +62,25 @@ class TableModel(Wrapper, BaseEstimator):
     def assemble(
         cls,
         estimator: Any,
-        columns: Sequence[Column],
+        columns: Sequence[Description],
         *,
         targets: Sequence[str] = (),
         layout: Sequence[str] = (),
         has_names: bool = True,
         missing: str = "error",
-        dialect: dict[str, Any] | None = None,
     ) -> Self:
-        plain = [column.plain() for column in columns]
-        table = {"columns": plain, "targets": targets, "layout": layout, "has_names": has_names}
-        return cls.restored(estimator, table | {"missing": missing, "dialect": dialect})
+        """From a network that was fitted on columns, or on their features, and their `columns_`."""
+        model, table = assembled(estimator.model_, columns)
+        table |= {"targets": targets, "layout": layout, "has_names": has_names, "missing": missing}
+        return cls.restored(_holding(estimator, model), table)
 
     @classmethod
     def around(cls, estimator: Any) -> "TableModel":
         """A table model for a network that was fitted in Python, on a frame or on an array."""
         if isinstance(estimator, TableModel):
             return estimator
-        schema, bare = Schema.around(unwrapped(estimator).model_)
-        if bare is not estimator.model_:
-            estimator = copy.copy(estimator)
-            estimator.model_ = bare
-        return cls.restored(estimator, schema.state() | {"missing": "error"})
+        schema, model = Schema.around(unwrapped(estimator).model_)
+        return cls.restored(_holding(estimator, model), schema.state() | {"missing": "pass"})
 
     @classmethod
     def restored(cls, estimator: Any, table: State) -> Self:
@@ -93,12 +100,6 @@ class TableModel(Wrapper, BaseEstimator):
         schema.require_fit(estimator.model_)
         self._parts = (estimator, schema)
 
-    def _change(self, **changes: Any) -> None:
-        try:
-            self._hold(self.estimator_, self._schema.replace(**changes))
-        except FieldError as error:
-            raise ValueError(f"{error.field}_ {error.problem}") from None
-
     def _fitted(self) -> tuple[Any, Schema]:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("This TableModel holds no network: classicnets.load gives one.")
@@ -111,7 +112,7 @@ class TableModel(Wrapper, BaseEstimator):
     @property
     def _scorer(self) -> Scorer:
         estimator, schema = self._fitted()
-        return Scorer(trained(estimator), schema, self.missing)
+        return Scorer(trained(estimator), schema, self.missing, (estimator.n_jobs, None))
 
     @property
     def estimator_(self) -> Any:
@@ -123,11 +124,7 @@ class TableModel(Wrapper, BaseEstimator):
 
     @property
     def columns_(self) -> tuple[dict[str, Any], ...]:
-        return self._schema.columns
-
-    @columns_.setter
-    def columns_(self, columns: Sequence[dict[str, Any]]) -> None:
-        self._change(columns=columns)
+        return self._scorer.descriptions
 
     @property
     def targets_(self) -> tuple[str, ...]:
@@ -135,19 +132,23 @@ class TableModel(Wrapper, BaseEstimator):
 
     @targets_.setter
     def targets_(self, targets: Sequence[str]) -> None:
-        self._change(targets=targets)
+        try:
+            self._hold(self.estimator_, self._schema.replace(targets=targets))
+        except FieldError as error:
+            raise ValueError(f"targets_ {error.problem}") from None
 
     @property
     def recipe(self) -> Recipe:
-        return self._schema.recipe
+        """How the columns become the network's features."""
+        return self._scorer.recipe
 
     @property
     def feature_names_in_(self) -> Array:
-        return np.array([column.name for column in self.recipe.columns], dtype=object)
+        return np.array(self._schema.names, dtype=object)
 
     @property
     def n_features_in_(self) -> int:
-        return len(self.recipe.columns)
+        return len(self._schema.names)
 
     @property
     def classes_(self) -> Array:
@@ -156,15 +157,18 @@ class TableModel(Wrapper, BaseEstimator):
     @property
     def encoded_names_(self) -> list[str]:
         """The names of the network's features, with `column=category` for each category."""
-        return self.recipe.feature_names
+        return self._scorer.feature_names
 
     @property
-    def missing_rule(self) -> Missing:
+    def missing_rule(self) -> str:
+        """`missing`, as far as the network can follow it: a Hamming network takes no gaps."""
         return self._scorer.missing_rule
 
     def encode(self, X: Any) -> Any:
         """The rows as `estimator_` takes them."""
-        return self._scorer.encode(X)
+        rows = self._scorer.encode(X, surprises := Surprises())
+        surprises.warn(self.feature_names_in_)
+        return rows
 
     def predict(self, X: Any, **options: Any) -> Any:
         """The network's answer for each row."""

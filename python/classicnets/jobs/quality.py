@@ -9,10 +9,11 @@ import numpy as np
 import polars as pl
 
 from classicnets.core.errors import RemediableError
+from classicnets.core.inputs import Coded
 from classicnets.core.state import Array
 from classicnets.jobs import labels
 from classicnets.jobs.answers import Answerer
-from classicnets.jobs.recipe import real_targets
+from classicnets.jobs.columns import real_targets
 from classicnets.jobs.scorer import Scorer
 from classicnets.tables.reading import Block, cells
 
@@ -29,11 +30,12 @@ class Quality:
         self._scorer, self._answerer = scorer, Answerer(scorer)
         self._rows = self._without_target = 0
 
-    def add(self, rows: Array, block: Block, targets: Sequence[int]) -> None:
+    def add(self, rows: Any, block: Block, targets: Sequence[int]) -> None:
         """Take in the encoded `rows` of `block`, whose right answers are in columns `targets`."""
         if len(block) and (lacking := self._lacks_target(block, targets)).any():
             self._without_target += int(lacking.sum())
-            rows, block = rows[~lacking], block.take(np.flatnonzero(~lacking))
+            rows = Coded(rows.rows[~lacking]) if isinstance(rows, Coded) else rows[~lacking]
+            block = block.take(np.flatnonzero(~lacking))
         if len(block):
             self._rows += len(block)
             self._add(rows, block, targets)
@@ -47,7 +49,7 @@ class Quality:
     def _lacks_target(self, block: Block, targets: Sequence[int]) -> Array:
         return np.zeros(len(block), bool)
 
-    def _add(self, rows: Array, block: Block, targets: Sequence[int]) -> None:
+    def _add(self, rows: Any, block: Block, targets: Sequence[int]) -> None:
         raise NotImplementedError
 
     def _figures(self) -> Report:
@@ -71,7 +73,7 @@ class _ClassQuality(Quality):
     def _lacks_target(self, block: Block, targets: Sequence[int]) -> Array:
         return labels.are_missing(block, targets[0], self._known).to_numpy()
 
-    def _add(self, rows: Array, block: Block, targets: Sequence[int]) -> None:
+    def _add(self, rows: Any, block: Block, targets: Sequence[int]) -> None:
         answers = self._answerer(rows, block)
         if len(targets) != 1 or "prediction" not in answers:
             raise ValueError("Accuracy needs one label a row: one output and one target.")
@@ -116,7 +118,7 @@ class _RegressionQuality(Quality):
     def _lacks_target(self, block: Block, targets: Sequence[int]) -> Array:
         return np.isnan(real_targets(block, targets)).sum(axis=1) > 0
 
-    def _add(self, rows: Array, block: Block, targets: Sequence[int]) -> None:
+    def _add(self, rows: Any, block: Block, targets: Sequence[int]) -> None:
         truth = real_targets(block, targets)
         given = (
             self._answerer(rows, block).select(pl.selectors.starts_with("prediction")).to_numpy()
@@ -151,7 +153,7 @@ class _OwnQuality(Quality):
         self._counted = 0
         self._sums: defaultdict[str, float] = defaultdict(float)
 
-    def _add(self, rows: Array, block: Block, targets: Sequence[int]) -> None:
+    def _add(self, rows: Any, block: Block, targets: Sequence[int]) -> None:
         count, means = self._scorer.model.figures(rows, self._scorer.call)
         self._counted += count
         for name, mean in means.items():

@@ -4,10 +4,12 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Annotated, Any, Self
 
+from classicnets.core import registry
 from classicnets.core.errors import RemediableError
 from classicnets.core.model import Model
-from classicnets.core.state import Field, Flag, Plain, Record, Several
-from classicnets.jobs.recipe import Column, ColumnField, Recipe
+from classicnets.core.recipe import Recipe
+from classicnets.core.state import Field, Flag, Part, Plain, Record, Several
+from classicnets.jobs.descriptions import PATTERN_KINDS
 from classicnets.tables import names
 from classicnets.tables.reading import Dialect, Table
 
@@ -23,32 +25,36 @@ class _DialectField(Field):
 
 
 class Schema(Record):
-    columns: Annotated[tuple[dict[str, Any], ...], Several(ColumnField())]
+    # Of the model's columns, in its order.
+    names: Annotated[tuple[str, ...], Several(Plain(str))]
     targets: Annotated[tuple[str, ...], Several(Plain(str))] = ()
     # Every column of the training table, for files that are laid out alike but lack a header.
     layout: Annotated[tuple[str, ...], Several(Plain(str))] = ()
     has_names: Flag = True
     dialect: Annotated[dict[str, Any] | None, _DialectField()] = None
+    # A network of patterns has no recipe. Its columns are all of this kind, or else this recipe
+    # makes bits of them.
+    pattern_kind: Annotated[str | None, Plain(str, PATTERN_KINDS)] = None
+    recipe: Annotated[Recipe | None, Part(Recipe)] = None
 
     @classmethod
     def around(cls, model: Model) -> tuple[Self, Model]:
-        """For a model that was fitted in Python: its schema, and the model without its names."""
-        given = model.column_labels if model.feature_names is None else model.feature_names
-        kind, count = model.input_form
-        found = names.numbered(count) if given is None else given.tolist()
-        columns = tuple(Column(name, kind).plain() for name in found)
-        bare = model if given is None else model.replace(feature_names=None, column_labels=None)
-        return cls(columns=columns, has_names=given is not None), bare
-
-    @cached_property
-    def recipe(self) -> Recipe:
-        return Recipe(tuple(Column(**column) for column in self.columns))
+        """For a model that was fitted in Python: its schema, and the model to go with it."""
+        given, (kind, count) = model.inputs.known, model.input_form
+        schema = cls(
+            names=tuple(names.numbered(count) if given is None else given.tolist()),
+            has_names=given is not None,
+            pattern_kind=kind if kind in PATTERN_KINDS else None,
+        )
+        if given is not None and registry.of(model).reads == "patterns":
+            # It will get arrays, and would warn that they lack the names.
+            model = model.replace(feature_names=None, column_labels=None)
+        return schema, model
 
     @cached_property
     def reading(self) -> Dialect:
-        """How the training file was written. Without a `dialect`, its date columns tell a part."""
-        orders = (column["day_first"] for column in self.columns if "day_first" in column)
-        return Dialect(**{"day_first": next(orders, None), **(self.dialect or {})})
+        """How the training file was written."""
+        return Dialect(**self.dialect or {})
 
     def prepare(self, table: Table, inputs: Sequence[int], targets: Sequence[int] = ()) -> None:
         """Have `table`, with the model's columns at these positions, read as in training."""
@@ -58,14 +64,17 @@ class Schema(Record):
         ]
         table.follow(self.reading, dict(positions))
 
-    @property
-    def names(self) -> list[str]:
-        return [column["name"] for column in self.columns]
+    def check(self) -> None:
+        count = len(self.recipe.kinds) if self.recipe else len(self.names)
+        if not 0 < count == len(self.names) or (self.pattern_kind == "pattern" and count > 1):
+            raise ValueError(f"the table cannot have {len(self.names)} columns")
 
     def require_fit(self, model: Model) -> None:
-        given, taken = len(self.recipe.feature_names), model.n_features
-        if self.recipe.is_real and given != taken:
-            raise ValueError(f"columns_ make {given} features, but estimator_ takes {taken}")
+        if (self.pattern_kind or self.recipe) and registry.of(model).reads != "patterns":
+            raise ValueError("columns_ hold patterns, but estimator_ takes none")
+        given, taken = self.recipe.width if self.recipe else len(self.names), model.n_features
+        if not self.pattern_kind and given != taken:
+            raise ValueError(f"columns_ make {given} inputs, but estimator_ takes {taken}")
 
     def known_names(self) -> list[str]:
         """The names by which to recognise a table's header."""

@@ -84,6 +84,8 @@ def read(path: File) -> Contents:
             raise ValueError(f"there is no format {version}")
         model = registry.named(content["kind"]).model_class()(**decoder.fields(content["model"]))
         table = decoder.fields(content["table"]) if "table" in content else None
+        if version == 1 and table is not None:
+            model, table = format1.with_recipe(model, table)
         return Contents(Trained(decoder.fields(content["parameters"]), model), table)
 
 

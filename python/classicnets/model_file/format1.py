@@ -3,6 +3,9 @@
 from typing import Any
 
 from classicnets.core import registry
+from classicnets.core.model import Model
+from classicnets.core.state import State
+from classicnets.jobs.descriptions import assembled
 
 # Any other name only loses its underscores.
 _RENAMED = {
@@ -25,3 +28,12 @@ def migrated(content: dict[str, Any]) -> dict[str, Any]:
         return network | {"table": fields | parameters}
     kinds = {kind.class_name: kind.name for kind in registry.KINDS}
     return {"kind": kinds.get(name, name), "parameters": parameters, "model": fields}
+
+
+def with_recipe(model: Model, table: State) -> tuple[Model, State]:
+    """A decoded table's columns become a recipe. Its network was fitted on their features."""
+    columns = table.pop("columns")
+    model, fields = assembled(model, columns)
+    # For a map, "error" let gaps pass.
+    missing = "pass" if model.takes_gaps and table["missing"] == "error" else table["missing"]
+    return model, table | fields | {"missing": missing}

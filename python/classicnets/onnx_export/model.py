@@ -11,8 +11,8 @@ from onnx import ModelProto, helper
 from classicnets._core import __version__
 from classicnets.core import registry
 from classicnets.core.model import Model
+from classicnets.jobs.descriptions import fills
 from classicnets.jobs.model import TableModel
-from classicnets.tables import names
 from classicnets.toolkits.onnx import Graph, Output, Source
 from classicnets.toolkits.onnx.categories import TEXT_OPSET
 
@@ -29,7 +29,7 @@ def exported(given: Any, dtype: Any) -> ModelProto:
     inputs = ["X"] if recipe.takes_arrays else _input_names(columns)
     graph = Graph(TEXT_OPSET if recipe.levels.any() else OPSET, inputs)
     source = Source.of(graph, recipe, inputs, _input_type(dtype, model))
-    if table is not None and recipe.takes_arrays:
+    if table is not None:
         source = replace(source, coded=_table_rows(graph, source.coded, table))
     outputs = build(model, graph, source)
     opsets = [helper.make_opsetid("", graph.opset)]
@@ -81,19 +81,11 @@ def _input_type(dtype: Any, model: Model) -> Any:
 
 
 def _table_rows(graph: Graph, rows: str, table: TableModel) -> str:
-    columns = table.recipe.columns
-    if other := [column.name for column in columns if column.kind not in ("number", "flag")]:
-        raise ValueError(
-            "The model cannot be exported: an ONNX graph takes one matrix of numbers, but these "
-            f"columns hold categories or dates: {names.listed(other)}. Fit without them, or "
-            "export model.estimator_ and give it model.encode(table)."
-        )
     if table.missing_rule == "error":
-        return graph.checked(rows, np.full(len(columns), np.inf))
+        return graph.checked(rows, np.full(len(table.recipe.levels), np.inf))
     if table.missing_rule != "median":
         return rows
-    fills = [np.nan if column.fill is None else column.fill for column in columns]
-    return graph("Where", graph("IsNaN", rows), fills, rows)
+    return graph("Where", graph("IsNaN", rows), fills(table.recipe), rows)
 
 
 def _metadata(model: Model, columns: list[str] | None, table: TableModel | None) -> dict[str, str]:

@@ -10,14 +10,23 @@ from typing import BinaryIO
 from classicnets.tables.formats import STANDARD_STREAM, format_of, refuse_other_formats
 from classicnets.tables.reading.delimited import DelimitedTable
 from classicnets.tables.reading.excel import ExcelTable
-from classicnets.tables.reading.frames import FrameTable
+from classicnets.tables.reading.frames import FrameTable, RecordTable
 from classicnets.tables.reading.lines import LineSource
 from classicnets.tables.reading.options import Dialect, ReadOptions
 from classicnets.tables.reading.som_pak import SomPakTable, is_som_pak
 from classicnets.tables.reading.table import Block, Table, block_rows
 from classicnets.tables.reading.typed import ArrowTable, NpyTable, ParquetTable
 
-__all__ = ["Block", "Dialect", "FrameTable", "ReadOptions", "Table", "block_rows", "open_table"]
+__all__ = [
+    "Block",
+    "Dialect",
+    "FrameTable",
+    "ReadOptions",
+    "RecordTable",
+    "Table",
+    "block_rows",
+    "open_table",
+]
 
 _TYPED = {"parquet": ParquetTable, "arrow": ArrowTable, "npy": NpyTable}
 

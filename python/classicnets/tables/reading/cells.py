@@ -108,13 +108,24 @@ def moments(block: Block, positions: Sequence[int]) -> list[pl.Series]:
 
 
 def durations(block: Block, position: int) -> pl.Series:
-    """Only a typed file holds these: text has no one way to write them."""
+    """Text can hold only times of day: it has no one way to write a duration."""
     cells = block[position]
-    if cells.dtype == pl.Duration:
+    if cells.dtype in (pl.Duration, pl.Time):
         return cells
-    values = pl.repeat(None, len(cells), dtype=pl.Duration("us"), eager=True)
     cells = value_text(block, position)
+    values = cells.str.to_time("%H:%M:%S%.f", strict=False)
     raise_any(_unread(block, position, values, cells, lambda _: ("is not a duration", None)))
+    return values
+
+
+def vectors(block: Block, position: int) -> pl.Series:
+    """Only a typed file holds these."""
+    cells = block[position]
+    if cells.dtype in (pl.List, pl.Array):
+        return cells
+    values = pl.repeat(None, len(cells), dtype=pl.List(pl.Float64), eager=True)
+    cells = value_text(block, position)
+    raise_any(_unread(block, position, values, cells, lambda _: ("is not a list", None)))
     return values
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 import polars as pl
 
 from classicnets.tables import names
@@ -145,7 +146,8 @@ def keys(positions: Sequence[int]) -> list[str]:
 
 
 def counted(first: int, count: int) -> pl.Series:
-    return pl.int_range(first, first + count, dtype=pl.Int64, eager=True)
+    # Polars' own range is a query, which hangs after a fork.
+    return pl.Series(np.arange(first, first + count, dtype=np.int64))
 
 
 def block_rows(width: int) -> int:

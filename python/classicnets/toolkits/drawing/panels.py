@@ -10,6 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 from sklearn.base import is_regressor
 
+from classicnets.core.calls import DEFAULT
+from classicnets.core.inputs import Coded
 from classicnets.core.state import Array
 from classicnets.core.targets import values as target_values
 from classicnets.toolkits.drawing import curves, inputs, regions, style
@@ -40,7 +42,12 @@ class Summary:
         network = inputs.network(model)
         if y is not None and is_regressor(network):
             self.panels.append(partial(_fitted_values, model, X, y))
-        elif y is not None and network.n_features_in_ == 2 and np.ndim(y) == 1:
+        elif (
+            y is not None
+            and network.n_features_in_ == 2
+            and network.model_.inputs.recipe.takes_arrays
+            and np.ndim(y) == 1
+        ):
             self.panels.append(partial(regions.decision_regions, model, X, y))
             self.key_inches = style.legend_width(network.classes_)
         return self
@@ -52,9 +59,9 @@ def sample(count: int) -> Array:
 
 def _fitted_values(model: Any, X: Any, y: Any, *, ax: Axes) -> Axes:
     network = inputs.network(model)
-    rows = network.model_.rows(inputs.encoded(model, X))
+    rows = network.model_.inputs.coded(inputs.encoded(model, X), DEFAULT).rows
     targets, chosen = target_values(y, len(rows))[0], sample(len(rows))
-    fitted = regions.predicted(network, rows[chosen], None).reshape(len(chosen), -1)
+    fitted = network.predict(Coded(rows[chosen])).reshape(len(chosen), -1)
     outputs = fitted.shape[1]
     if targets.shape[1] != outputs:
         raise ValueError(f"y has {targets.shape[1]} outputs, but the model has {outputs}.")

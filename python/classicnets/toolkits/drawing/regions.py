@@ -11,6 +11,7 @@ from scipy import ndimage
 from sklearn.base import is_regressor
 
 from classicnets.core import targets, validation
+from classicnets.core.inputs import Coded
 from classicnets.core.model import Wrapper
 from classicnets.core.state import Array
 from classicnets.toolkits.drawing import inputs, style
@@ -78,7 +79,10 @@ def decision_regions(
 
 
 def _points(model: Any, table: Any, name: str) -> Array:
-    rows = validation.matrix(inputs.encoded(model, table), name).astype(np.float64)
+    rows = inputs.encoded(model, table)
+    if isinstance(rows, Coded) and inputs.network(model).model_.inputs.recipe.takes_arrays:
+        rows = rows.rows
+    rows = validation.matrix(rows, name).astype(np.float64)
     if rows.shape[1] != 2:
         raise ValueError(f"decision_regions needs two features, but {name} has {rows.shape[1]}.")
     validation.require_finite(rows, name, allow_nan=True)
@@ -105,7 +109,8 @@ def _are_within(rows: Array, bounds: Array) -> bool:
 
 def predicted(model: Any, points: Array, X: Any) -> Array:
     """The model's answers, for points in the form of `X`, so that it can check their columns."""
-    model, columns = inputs.network(model), validation.column_labels(X)
+    columns = None if isinstance(model, Wrapper) else validation.column_labels(X)
+    model = inputs.network(model)
     if columns is not None and hasattr(model, "feature_names_in_"):
         if hasattr(X, "iloc"):
             return model.predict(type(X)(points, columns=columns))

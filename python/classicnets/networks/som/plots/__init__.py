@@ -25,14 +25,14 @@ def summary(model: Any, X: Any, y: Any) -> Summary:
     if is_classifier(network):
         parts.panels.append(partial(maps.label_map, model))
         parts.key_inches = style.legend_width(network.classes_)
-    elif network.n_features_in_ == 2:
+    elif network.model_.n_encoded == 2:
         parts.panels.append(partial(plane.lattice, model, X))
     return parts
 
 
 def _planes(model: Any, width: float) -> tuple[float, Callable[[SubFigure], list[Axes]]]:
     network = inputs.network(model)
-    features, (plane_width, plane_height) = network.n_features_in_, maps.panel_inches(network)
+    features, (plane_width, plane_height) = network.model_.n_encoded, maps.panel_inches(network)
     shown = min(features, _MOST_PLANES)
     across = min(shown, int(width / plane_width))
     rows = math.ceil(shown / across)

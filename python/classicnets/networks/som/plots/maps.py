@@ -48,7 +48,7 @@ def component_planes(som: Any, features: Sequence[Any] | None = None, *, ax: Any
     `features` picks columns by name or position. `ax` is one axes for each, or one to divide.
     """
     network = _map(som, "component_planes")
-    names = inputs.feature_names(som, network.n_features_in_)
+    names = inputs.feature_names(som, network.model_.n_encoded)
     chosen = _chosen(features, names)
     panels = _panels(network, len(chosen), ax)
     for panel, feature in zip(panels, chosen, strict=True):
