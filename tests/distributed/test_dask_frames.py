@@ -119,3 +119,15 @@ def test_columns_that_cannot_be_learnt_from_are_named(monkeypatch):
     infinite = FRAME.assign(size=np.where(np.arange(600) == 305, np.inf, 1))
     with pytest.raises(ValueError, match=r"infinity at row 305 .*column 'size'"):
         fit(cn.SOM(), partitioned(infinite))
+
+
+def test_impute_gives_a_frame_with_one_type_a_column(tmp_path):
+    frame = FRAME[["size", "count", "colour", "when"]].astype(
+        {"count": "Int64", "colour": "category"}
+    )
+    frame.loc[599, "count"] = None
+    som = cn.SOM((3, 3)).fit(frame)
+    lazy = predict(som, dd.from_pandas(frame, npartitions=4), "impute")
+    lazy.to_parquet(tmp_path)
+    pd.testing.assert_frame_equal(lazy.compute(), som.impute(frame))
+    assert lazy.dtypes["count"] == "Float64" and not pd.read_parquet(tmp_path).isna().any().any()

@@ -169,10 +169,13 @@ class Records(Frame):
             raise self._lacking(records) from None
         return _read_columns(columns, len(records), self.columns, layout, call)
 
-    def _read_dict(self, layout: Layout, call: Call) -> Read:
+    def is_one_row(self, layout: Layout) -> bool:
+        """Whether a dict holds cells, and not columns."""
         cell = self._records.get(self.columns[0])
-        is_row = isinstance(cell, str | float | int) or depth(cell) <= (layout.kinds[0] == "vector")
-        if is_row or not all(name in self._records for name in self.columns):
+        return isinstance(cell, str | float | int) or depth(cell) <= (layout.kinds[0] == "vector")
+
+    def _read_dict(self, layout: Layout, call: Call) -> Read:
+        if self.is_one_row(layout) or not all(name in self._records for name in self.columns):
             return self._read_rows([self._records], layout, call)
         columns = [list(self._records[name]) for name in self.columns]
         return _read_columns(columns, len(columns[0]), self.columns, layout, call)

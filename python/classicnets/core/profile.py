@@ -11,12 +11,11 @@ from classicnets import _core
 from classicnets.core import frames
 from classicnets.core.calls import Call
 from classicnets.core.errors import BadRowError, UnusableColumnsError
-from classicnets.core.recipe import Recipe, blamed, folded
+from classicnets.core.recipe import POOLED, Recipe, blamed, folded
 from classicnets.core.state import Array, State
 
 # A category of more levels than this pools those of fewer rows than that, and all beyond the most.
 _FEW_LEVELS, _FEW_ROWS, MOST_LEVELS = 20, 5, 256
-POOLED = "(other)"
 # Cells that the quantiles are taken from. Fewer do for gaps that may never come.
 _SAMPLE_CELLS, _SPARE_CELLS, _FEWEST_SAMPLED = 1 << 19, 1 << 16, 128
 # Rows on which gaps are tested against the target.

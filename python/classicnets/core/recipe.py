@@ -20,6 +20,8 @@ from classicnets.core.frames import KINDS, Block, Layout
 from classicnets.core.state import Array, Flag, Record, Shaped
 from classicnets.core.surprises import Surprises
 
+# The name of the level that stands for all the rare ones. It comes last.
+POOLED = "(other)"
 # Robust scaling draws values softly to within this many interquartile ranges of the median.
 _REACH = 3.0
 _CODED = Shaped("coded columns")
@@ -238,13 +240,22 @@ class Recipe(Record):
             coded, self.is_single or coded.dtype == np.float32, quiet(call)
         )
 
-    def decoded(self, features: Array) -> Array:
-        """Points among the features as a coded matrix. A category takes its strongest level."""
+    def decoded(self, features: Array, *, pooled: bool = True) -> Array:
+        """Points among the features as a coded matrix. A category takes its strongest level.
+
+        Without `pooled`, that is the strongest which has a name of its own.
+        """
         spans = np.maximum(self.levels, 1)
         starts = np.cumsum(spans) - spans
         coded = features[:, starts] + self.origins
-        for at in np.flatnonzero(self.levels):
-            coded[:, at] = features[:, starts[at] :][:, : spans[at]].argmax(axis=1)
+        if (is_clipped := (self.reaches > 0) & (self.spreads > 0)).any():
+            medians, reaches = self.medians[is_clipped], self.reaches[is_clipped]
+            # The very end of the reach stands for any value whose clip rounds to it.
+            ratios = ((coded[:, is_clipped] - medians) / reaches).clip(-1 + 1e-7, 1 - 1e-7)
+            coded[:, is_clipped] = medians + reaches * ratios / np.sqrt(1 - ratios * ratios)
+        for at in np.flatnonzero(self.levels).tolist():
+            count = spans[at] - (not pooled and self.categories(at)[-1] == POOLED)
+            coded[:, at] = features[:, starts[at] :][:, : max(count, 1)].argmax(axis=1)
         return coded
 
     def _level_of(self, coded_column: int, text: str) -> float:

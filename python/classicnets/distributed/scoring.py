@@ -12,6 +12,7 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from dask.dataframe.utils import clear_known_categories
 from dask.delayed import Delayed
 from dask.delayed import optimize as cull_only
 from dask.highlevelgraph import HighLevelGraph
@@ -50,11 +51,11 @@ def predict(model: Any, X: Any, method: str = "predict", **options: Any) -> Any:
     parcel, ask = sent(model), partial(_asked, method, options, empty)
     if isinstance(X, da.Array):
         return _arrays(X, empty, lambda origin, rows: task(ask, origin)(rows, parcel))
+    if method == "impute":
+        return _imputed(X, parcel, unwrapped(model).model_.inputs.recipe.kinds)
     names = getattr(presented, "columns", None)
     if method.endswith("proba") and hasattr(model, "classes_"):
         names = list(map(str, model.classes_))
-    if method == "impute" and X.ndim == 2:
-        names = X.columns
     return _frames(X, empty, ask, parcel, method, names)
 
 
@@ -94,6 +95,22 @@ def _stacked(parts: list[Delayed], heights: tuple[float, ...], like: Array) -> d
     graph = HighLevelGraph.from_collections(name, layer, dependencies=cast(Any, parts))
     kind = _Unfused if any(each.annotations for each in graph.layers.values()) else da.Array
     return kind(graph, name, (heights, *((width,) for width in rest)), meta=like)
+
+
+def _imputed(X: dd.DataFrame, parcel: Delayed, kinds: Array) -> dd.DataFrame:
+    """Every partition must have one type, so integers that could have gaps become floats in all."""
+    floats = {
+        name: "double[pyarrow]" if isinstance(dtype, pd.ArrowDtype) else "Float64"
+        for (name, dtype), kind in zip(X.dtypes.items(), kinds, strict=True)
+        if kind == "number" and dtype.kind in "iu" and not isinstance(dtype, np.dtype)
+    }
+
+    def filled(rows: Any, model: Parcel, partition_info: Any = None) -> Any:
+        with blocks.located(Origin(partition_info["number"]), rows):
+            return model.open().impute(rows.astype(floats))
+
+    meta = clear_known_categories(blocks.no_rows(X).astype(floats), index=False)
+    return X.map_partitions(filled, parcel, meta=meta, enforce_metadata=False)
 
 
 def _frames(

@@ -119,8 +119,11 @@ class KohonenMap(Estimator[M]):
         """How many rows each unit wins, rows by columns."""
         return self._score(self.model_.hits, X)
 
-    def impute(self, X: Any) -> Array:
-        """A copy of X with each NaN taken from the row's winner, or from the training mean."""
+    def impute(self, X: Any) -> Any:
+        """A copy of X with each missing cell taken from the row's winner, or the training mean.
+
+        A frame gives a frame of the same library, index and types.
+        """
         return self._score(self.model_.impute, X)
 
     def cluster(self, n: int) -> Array:

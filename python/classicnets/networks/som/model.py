@@ -1,17 +1,17 @@
 """A fitted map, what an analyst asks of it, and the maps whose units carry answers."""
 
 import math
+from functools import partial
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from classicnets import _core
-from classicnets.core import memory
+from classicnets.core import filling, memory
 from classicnets.core.calls import DEFAULT, Call, quiet
 from classicnets.core.model import Classifier, Output, Outputs, Regressor, Request
 from classicnets.core.scaling import ScaledModel
 from classicnets.core.state import REAL, Array, Flag, Plain, Several, Shaped, State
-from classicnets.core.surprises import Surprises
 from classicnets.networks.som.geometry import METRICS, TOPOLOGIES, Geometry
 
 # A neighbour's rows count for a twentieth of a unit's own: enough to settle ties and fill gaps.
@@ -92,14 +92,11 @@ class MapModel(ScaledModel):
         counts = np.bincount(self.units(X, call) + 1, minlength=len(self.weights) + 1)
         return counts[1:].reshape(self.shape)
 
-    def impute(self, X: Any, call: Call = DEFAULT) -> Array:
-        """The coded matrix, with each gap taken from the row's winner or the training mean."""
-        recipe, coded = self.inputs.recipe, self.inputs.coded(X, call, Surprises())
-        units, filled = self.units(coded, call), coded.rows.copy()
-        rows, columns = np.nonzero(np.isnan(filled))
-        stand_ins = recipe.decoded(np.vstack([self.weights, self.feature_means]))
-        filled[rows, columns] = stand_ins[units[rows], columns]
-        return filled
+    def impute(self, X: Any, call: Call = DEFAULT) -> Any:
+        # Unit −1 takes the last row.
+        points = np.vstack([self.weights, self.feature_means])
+        stand_ins = self.inputs.recipe.decoded(points, pooled=False)
+        return filling.filled(X, self.inputs, stand_ins, partial(self.units, call=call), call)
 
     def distances(self, X: Any, call: Call = DEFAULT) -> Array:
         rows, engine = self.rows(X, call), self.engine(call)
