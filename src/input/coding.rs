@@ -4,6 +4,7 @@
 //! its level. NaN is a missing value.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
@@ -27,8 +28,36 @@ pub enum Cell<'a> {
     WrongLength(usize),
 }
 
-/// One column's cell in each row.
-pub type Cells<'a> = Box<dyn Fn(usize) -> Cell<'a> + Sync + 'a>;
+/// One column's cell in each row. Any function from a row to its cell is one.
+pub trait Source<'a>: Sync {
+    fn cell(&self, row: usize) -> Cell<'a>;
+
+    /// Writes the rows' codes `stride` apart. Returns the first row that is of another kind.
+    ///
+    /// It is compiled for each source, so that a cell costs no dynamic call.
+    fn code(
+        &self,
+        of: &Column,
+        rows: Range<usize>,
+        out: &mut [f64],
+        stride: usize,
+    ) -> Option<usize> {
+        for (row, out) in rows.zip(out.chunks_mut(stride)) {
+            let Some(code) = of.code(self.cell(row)) else { return Some(row) };
+            out[0] = code;
+        }
+        None
+    }
+}
+
+impl<'a, F: Fn(usize) -> Cell<'a> + Sync> Source<'a> for F {
+    #[inline(always)]
+    fn cell(&self, row: usize) -> Cell<'a> {
+        self(row)
+    }
+}
+
+pub type Cells<'a> = Box<dyn Source<'a> + 'a>;
 
 pub enum Column {
     Number,
@@ -72,7 +101,7 @@ impl<'a> Cell<'a> {
 impl Column {
     /// `None` if the cell is of another kind. An unknown spelling is −1.
     #[inline(always)]
-    fn code(&self, cell: Cell) -> Option<f64> {
+    pub fn code(&self, cell: Cell) -> Option<f64> {
         Some(match (self, cell) {
             (Self::Number, Cell::Number(value))
             | (Self::Date, Cell::Date(value))
@@ -91,6 +120,10 @@ impl Column {
             (Self::Number, Cell::Text(text)) => text.trim().parse().ok()?,
             _ => return None,
         })
+    }
+
+    pub fn is_category(&self) -> bool {
+        matches!(self, Self::Category(_))
     }
 
     fn expected(&self, cell: Cell) -> &'static str {
@@ -130,17 +163,12 @@ pub fn code(
     let has_unknown = runtime.map(work, tasks.into_iter(), |(start, rows, cells, out)| {
         let mut has_unknown = false;
         for (k, (column, cells)) in columns.iter().zip(cells).enumerate() {
-            let is_category = matches!(column, Column::Category(_));
-            for (row, out) in rows.clone().zip(out[k..].iter_mut().step_by(width)) {
-                let cell = cells(row);
-                *out = column.code(cell).ok_or_else(|| Error::BadCell {
-                    row: start + row,
-                    column: k,
-                    found: cell.described(),
-                    expected: column.expected(cell),
-                })?;
-                has_unknown |= is_category & (*out < 0.0);
+            if let Some(row) = cells.code(column, rows.clone(), &mut out[k..], width) {
+                let cell = cells.cell(row);
+                let (found, expected) = (cell.described(), column.expected(cell));
+                return Err(Error::BadCell { row: start + row, column: k, found, expected });
             }
+            has_unknown |= column.is_category() && out.chunks(width).any(|row| row[k] < 0.0);
         }
         Ok(has_unknown)
     })?;
@@ -170,7 +198,8 @@ fn number_unknown<'a, 'b: 'a>(
             numbers.try_reserve(if index > 0 { 1 << 16 } else { 0 }).map_err(|_| refusal)?;
         }
         let next = numbers.len();
-        *code -= *numbers.entry(cells(row).spelling().unwrap_or_default()).or_insert(next) as f64;
+        *code -=
+            *numbers.entry(cells.cell(row).spelling().unwrap_or_default()).or_insert(next) as f64;
     }
     let mut spellings = crate::error::filled(&[numbers.len()], String::new())?;
     numbers.into_iter().for_each(|(text, number)| spellings[number] = text.into_owned());
@@ -183,7 +212,7 @@ mod tests {
     use crate::testing::runtimes;
 
     fn cycle<'a>(cells: &'a [Cell<'a>]) -> Cells<'a> {
-        Box::new(move |row| cells[row % cells.len()])
+        Box::new(move |row: usize| cells[row % cells.len()])
     }
 
     #[test]

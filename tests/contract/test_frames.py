@@ -45,6 +45,20 @@ def test_a_dict_is_one_row(case):
         model.predict(NEW.drop("on").row(0, named=True))
 
 
+def test_a_dict_of_plain_values_is_scored_as_a_list_of_one(case):
+    whole = TRAIN.drop_nulls()
+    plain = whole.select("size", "count", "colour", "on")
+    model = case.new().fit(plain, target(whole, case.template))
+    row, number = plain.row(0, named=True), plain.columns[0]
+    for record in (row, row | {number: -2}, row | {"colour": f" {row['colour'].upper()}"}):
+        assert_same(answers(model, record), answers(model, [record]))
+    for surprise in ({"colour": "mauve"}, {number: None}, {number: np.nan}):
+        with pytest.warns(UnseenValueWarning, match=f"1 in column '{next(iter(surprise))}'"):
+            model.predict(row | surprise)
+    with pytest.raises(RowError, match=f"inf.* column '{number}'"):
+        model.predict(row | {number: np.inf})
+
+
 def test_the_recipe_goes_wherever_the_model_does(case):
     model, file = fitted(case), io.BytesIO()
     classicnets.save(model, file)

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,10 @@ class Inputs:
     def known(self) -> Array | None:
         return self.labels if self.names is None else self.names
 
+    @cached_property
+    def _name_list(self) -> list[str]:
+        return [] if self.names is None else self.names.tolist()
+
     def by_rows(self, X: Any, score: Callable[..., Any], *arguments: Any) -> Any:
         """`score(features, *arguments)`, which gives one or several arrays with an entry a row.
 
@@ -86,6 +91,13 @@ class Inputs:
         self, X: Any, score: Callable[..., Any], *arguments: Any, step: int = 0
     ) -> Any:
         """As `by_rows`, but `score` takes blocks of the coded matrix."""
+        # A service scores a dict at a time, and blocks would take longer than the network does.
+        coder = self.recipe.layout.coder if type(X) is dict else None
+        if coder and (row := coder.ordinary_row(X, self._name_list)) is not None:
+            try:
+                return score(row, *arguments)
+            except BadRowError as error:
+                raise self._blamed(error, X) from None
         step = step or max(_CODED_CELLS // len(self.recipe.levels), _FEWEST_ROWS)
         surprises, answers = Surprises(), _Answers(X)
         try:
@@ -140,7 +152,7 @@ class Inputs:
         # A single row is scored in less time than the general checks take.
         if is_ready and X.ndim == 2 and X.shape[1] == self.count and self.names is None:
             return X
-        if type(X) is Coded or not frames.is_numeric(X):
+        if type(X) in (Coded, dict) or not frames.is_numeric(X):
             return None
         is_large = math.prod(getattr(X, "shape", ())) > 2 * _CODED_CELLS
         if self.reads_rows and is_large and not (is_ready or validation.is_sparse(X)):

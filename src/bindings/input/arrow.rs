@@ -110,7 +110,7 @@ pub fn column_cells(array: &dyn Array, length: Option<usize>) -> Option<Vec<Cell
         let (values, span) = lists(array)?;
         let values = cells(values)?;
         Some(nullable(array, move |row| match span(row) {
-            span if span.len() == length => values(span.start + k),
+            span if span.len() == length => values.cell(span.start + k),
             span => Cell::WrongLength(span.len()),
         }))
     };
@@ -213,7 +213,7 @@ fn cells<'a>(array: &'a dyn Array) -> Option<Cells<'a>> {
         _ => downcast_dictionary_array!(
             array => {
                 let values = cells(array.values())?;
-                Box::new(move |row| array.key(row).map_or(Cell::Missing, &values))
+                Box::new(move |row| array.key(row).map_or(Cell::Missing, |key| values.cell(key)))
             }
             _ => return None
         ),

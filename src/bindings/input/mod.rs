@@ -5,7 +5,7 @@ mod arrow;
 use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyString};
+use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString};
 
 use super::arrays::{Table, matrix, new_matrix, slice};
 use super::call::{Call, unknown};
@@ -85,6 +85,32 @@ impl Coder {
         }
         self.coded(py, &[(rows, cells)], &call)
     }
+
+    /// A dict as one coded row, if it is all plain numbers and known spellings, without a gap.
+    fn ordinary_row<'py>(
+        &self,
+        record: &Bound<'py, PyDict>,
+        names: &Bound<'py, PyList>,
+    ) -> PyResult<Option<Bound<'py, PyArray2<f64>>>> {
+        if self.lengths.iter().any(Option::is_some) || names.len() != self.columns.len() {
+            return Ok(None);
+        }
+        let mut codes = Vec::with_capacity(self.columns.len());
+        for (name, column) in names.iter().zip(&self.columns) {
+            let Some(object) = record.get_item(name)?.filter(is_plain) else { return Ok(None) };
+            match column.code(cell_of(&object)?) {
+                Some(code) if code >= 0.0 || (code < 0.0 && !column.is_category()) => {
+                    codes.push(code)
+                }
+                _ => return Ok(None),
+            }
+        }
+        let row = new_matrix(record.py(), [1, codes.len()], |out| {
+            out.copy_from_slice(&codes);
+            Ok(())
+        });
+        row.map(Some)
+    }
 }
 
 impl Coder {
@@ -108,13 +134,9 @@ impl<'py> Given<'py> {
         let Ok(list) = column.cast::<PyList>() else {
             return column.extract().map(|(values, kind)| Self::Values(values, kind));
         };
-        let objects = list.iter().map(|object| {
-            let is_plain = object.is_instance_of::<PyString>()
-                || object.is_instance_of::<PyFloat>()
-                || object.is_instance_of::<PyInt>()
-                || object.is_none();
-            if is_plain { Ok(object) } else { plain.call1((object,)) }
-        });
+        let objects = list
+            .iter()
+            .map(|object| if is_plain(&object) { Ok(object) } else { plain.call1((object,)) });
         objects.collect::<PyResult<_>>().map(Self::Objects)
     }
 
@@ -123,7 +145,7 @@ impl<'py> Given<'py> {
         match self {
             Self::Objects(objects) => {
                 let read: Vec<Cell> = objects.iter().map(cell_of).collect::<PyResult<_>>()?;
-                cells.push(Box::new(move |row| read[row]));
+                cells.push(Box::new(move |row: usize| read[row]));
                 Ok(objects.len())
             }
             Self::Values(values, kind) => {
@@ -144,6 +166,13 @@ impl<'py> Given<'py> {
             }
         }
     }
+}
+
+fn is_plain(object: &Bound<'_, PyAny>) -> bool {
+    object.is_instance_of::<PyString>()
+        || object.is_instance_of::<PyFloat>()
+        || object.is_instance_of::<PyInt>()
+        || object.is_none()
 }
 
 fn cell_of<'a>(object: &'a Bound<'_, PyAny>) -> PyResult<Cell<'a>> {
