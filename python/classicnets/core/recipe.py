@@ -290,6 +290,9 @@ class LazyFeatures:
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(np.float32) if self.recipe.is_single else self.coded.dtype
 
+    def __len__(self) -> int:
+        return len(self.coded)
+
     def __getitem__(self, rows: Any) -> "LazyFeatures":
         return LazyFeatures(self.coded[rows], self.recipe)
 

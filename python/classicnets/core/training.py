@@ -1,5 +1,6 @@
 """The rows that an estimator trains on, checked, and the fields that describe their columns."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 from classicnets.core import frames, profile, registry, validation
@@ -21,9 +22,16 @@ def training_rows(
     earlier: Model | None,
     sample_weight: Any = None,
     marks: profile.Marks | None = None,
+    most_cells: float = math.inf,
 ) -> tuple[Any, State]:
-    """The features, and the fields. The first fit learns the recipe."""
+    """The features, and the fields. The first fit learns the recipe.
+
+    A first fit's features are lazy if they would have over `most_cells` cells.
+    """
     coded, state = training_table(estimator, X, earlier, sample_weight, marks)
+    recipe = None if earlier is not None else state["recipe"]
+    if recipe and not recipe.is_identity and len(coded) * recipe.width > most_cells:
+        return LazyFeatures(coded, recipe), state
     return _features(estimator, state, coded), state
 
 

@@ -14,7 +14,7 @@ from classicnets.core.state import Array, State
 from classicnets.core.training import training_rows
 from classicnets.networks.som import geometry
 from classicnets.networks.som.model import MapModel
-from classicnets.networks.som.rows import LocalRows
+from classicnets.networks.som.rows import PIECE_CELLS, LocalRows
 
 M = TypeVar("M", bound=MapModel)
 
@@ -154,6 +154,8 @@ class KohonenMap(Estimator[M]):
         self, X: Any, sample_weight: Any, earlier: M | None, marks: Marks | None = None
     ) -> tuple[LocalRows, State]:
         """The rows to train on, and the fields to start from."""
-        rows, state = training_rows(self, X, earlier, sample_weight, marks)
+        # Online training takes the rows in any order, so it needs all their features at once.
+        most = np.inf if self.algorithm == "online" else PIECE_CELLS
+        rows, state = training_rows(self, X, earlier, sample_weight, marks, most)
         weights = validation.sample_weights(sample_weight, len(rows))
         return LocalRows.of(rows, weights, self._quietly), earlier.state() if earlier else state

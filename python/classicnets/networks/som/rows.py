@@ -1,5 +1,6 @@
 """What training asks of its data, and rows in memory that answer it."""
 
+from operator import add
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -8,9 +9,13 @@ from scipy.sparse import csr_array
 from classicnets import _core
 from classicnets.core import memory, scaling
 from classicnets.core.calls import Call
+from classicnets.core.recipe import LazyFeatures
 from classicnets.core.state import Array
 from classicnets.networks.som.geometry import Geometry
 from classicnets.networks.som.model import Assignment
+
+# The most features that are made of a coded matrix at a time.
+PIECE_CELLS = 1 << 23
 
 
 class Rows(Protocol):
@@ -35,7 +40,8 @@ class Rows(Protocol):
 
 
 class LocalRows(NamedTuple):
-    rows: Array
+    # A matrix of features, or `LazyFeatures`.
+    rows: Any
     weights: Array
     call: Call
     # The latest winners, which tell the next search where to look first.
@@ -64,11 +70,26 @@ class LocalRows(NamedTuple):
 
     def take(self, ranks: Array) -> tuple[Array, Array]:
         chosen = np.flatnonzero(self.weights)[ranks]
-        return self.rows[chosen], self.weights[chosen]
+        return self._features(chosen), self.weights[chosen]
 
     def statistics(self, geometry: Geometry, weights: Array) -> tuple[Array, float, float]:
-        core = geometry.core(weights, self.call)
-        return core.statistics(self.rows, self.weights, self.call, self.units)
+        return self._statistics(geometry.core(weights, self.call))
+
+    def _statistics(self, core: _core.Som) -> tuple[Array, float, float]:
+        if not isinstance(self.rows, LazyFeatures):
+            return core.statistics(self.rows, self.weights, self.call, self.units)
+        step = max(PIECE_CELLS // self.rows.shape[1], 1)
+        sums: Any = (0.0, 0.0, 0.0)
+        for start in range(0, len(self.rows), step):
+            at = slice(start, start + step)
+            more = core.statistics(self._features(at), self.weights[at], self.call, self.units[at])
+            sums = tuple(map(add, sums, more))
+        return sums
+
+    def _features(self, chosen: Any) -> Array:
+        rows = self.rows[chosen]
+        is_lazy = isinstance(rows, LazyFeatures)
+        return rows.recipe.features(rows.coded, self.call) if is_lazy else rows
 
     def assignment(self, geometry: Geometry, weights: Array, *, sampled: bool) -> Assignment:
         core = geometry.core(weights, self.call)
@@ -81,7 +102,7 @@ class LocalRows(NamedTuple):
         return part.assigned(core, len(weights))._replace(units=None)
 
     def assigned(self, core: _core.Som, units: int) -> Assignment:
-        _, distance, weight = core.statistics(self.rows, self.weights, self.call, self.units)
+        _, distance, weight = self._statistics(core)
         return Assignment(distance, weight, self._totals(units), self.units)
 
     def _totals(self, units: int) -> Array | None:
