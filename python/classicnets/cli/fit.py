@@ -88,6 +88,7 @@ def fit(
       classicnets fit hamming hashes.csv --target file -o hashes.safetensors
     """
     _check_request(kind, target, holdout)
+    options.return_freed_memory()
     options.import_scikit_learn()
     _check_output(output, data)
     if plot is not None:

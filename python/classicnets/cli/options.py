@@ -157,6 +157,12 @@ def import_scikit_learn() -> None:
             del sys.modules["pandas"]
 
 
+def return_freed_memory() -> None:
+    """Polars' allocator would hold on to the text of a file all through the training."""
+    if "polars" not in sys.modules:
+        os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:0,muzzy_decay_ms:0")
+
+
 def load_scorer(path: str, jobs: int | None = None, missing: str | None = None) -> "Scorer":
     """Any saved model, set up for this run."""
     from classicnets import model_file

@@ -29,7 +29,8 @@ class FrameTable(_HeldTable):
         if isinstance(frame, pl.LazyFrame):
             frame = frame.collect()
         elif not (isinstance(frame, pl.DataFrame) or hasattr(frame, "iloc")):
-            frame = pl.DataFrame(frame)
+            # Converting it as a frame would take Polars' threads, which hang after a fork.
+            frame = pl.Series(frame).struct.unnest()
         super().__init__(source, [str(name) for name in frame.columns])
         self._frame = frame
 
