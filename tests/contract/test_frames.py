@@ -41,6 +41,7 @@ def test_a_dict_is_one_row(case):
     model = fitted(case)
     alone = np.concatenate([model.predict(row) for row in NEW[:10].to_dicts()])
     np.testing.assert_allclose(alone, model.predict(NEW[:10]), atol=1e-3)
+    assert len(model.predict([])) == 0
     with pytest.raises(RowError, match="no 'on' at row 0"):
         model.predict(NEW.drop("on").row(0, named=True))
 
@@ -53,8 +54,11 @@ def test_a_dict_of_plain_values_is_scored_as_a_list_of_one(case):
     for record in (row, row | {number: -2}, row | {"colour": f" {row['colour'].upper()}"}):
         assert_same(answers(model, record), answers(model, [record]))
     for surprise in ({"colour": "mauve"}, {number: None}, {number: np.nan}):
-        with pytest.warns(UnseenValueWarning, match=f"1 in column '{next(iter(surprise))}'"):
+        with pytest.warns(
+            UnseenValueWarning, match=f"1 in column '{next(iter(surprise))}'"
+        ) as seen:
             model.predict(row | surprise)
+        assert [warning.filename for warning in seen] == [__file__]
     with pytest.raises(RowError, match=f"inf.* column '{number}'"):
         model.predict(row | {number: np.inf})
 

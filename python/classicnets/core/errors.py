@@ -1,7 +1,17 @@
 """Errors that carry their facts, so that each caller can word them for its own user."""
 
 import copy
+import inspect
+import warnings
 from typing import Any, Self
+
+
+def warn_caller(message: str, category: type[Warning] = UserWarning) -> None:
+    """A warning that points at the first line outside this package, however deep the call."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("classicnets."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 class RowError(ValueError):

@@ -156,7 +156,7 @@ class Records(Frame):
 
     def blocks(self, rows: int) -> Iterator[Block]:
         if isinstance(self._records, list | tuple):
-            for start in range(0, len(self._records), rows):
+            for start in range(0, max(len(self._records), 1), rows):
                 part = self._records[start : start + rows]
                 yield Block(partial(self._read_rows, part), int)
         else:

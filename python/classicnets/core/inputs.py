@@ -1,7 +1,6 @@
 """From whatever a user scores to blocks of features, and from their answers to one whole."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +10,7 @@ import numpy as np
 
 from classicnets.core import frames, validation
 from classicnets.core.calls import Call
-from classicnets.core.errors import BadRowError
+from classicnets.core.errors import BadRowError, warn_caller
 from classicnets.core.recipe import Recipe, blamed
 from classicnets.core.state import Array, State
 from classicnets.core.surprises import Surprises
@@ -135,11 +134,10 @@ class Inputs:
         if known is not None and given is not None and list(map(str, given)) != known.tolist():
             raise ValueError(_mismatch(list(map(str, given)), known.tolist()))
         if has_names and known is None:
-            message = f"X has feature names, but {self.owner} was fitted without feature names"
-            warnings.warn(message, stacklevel=2)
+            warn_caller(f"X has feature names, but {self.owner} was fitted without feature names")
         elif not has_names and self.names is not None:
             message = f"X does not have valid feature names, but {self.owner} was fitted with"
-            warnings.warn(f"{message} feature names", stacklevel=2)
+            warn_caller(f"{message} feature names")
 
     def _at_once(self, X: Any) -> Any:
         """`X` as a matrix, unless it is to go by blocks."""
@@ -186,7 +184,7 @@ class Inputs:
         if type(X) is Coded:
             for start in range(0, max(len(X.rows), 1), step):
                 yield X.rows[start : start + step]
-        elif frames.is_records(X):
+        elif frames.is_records(X) or (recipe.is_mixed and type(X) is list and not X):
             for block in frames.Records(X, self.names).blocks(step):
                 yield recipe.coded(block, surprises, call)
         elif frames.is_numeric(X) and recipe.takes_arrays:

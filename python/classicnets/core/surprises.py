@@ -1,10 +1,10 @@
 """Values that training never saw, counted so that one warning can name them all."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable
 from typing import Self
 
+from classicnets.core.errors import warn_caller
 from classicnets.core.state import Array
 
 _MOST_NAMED = 10
@@ -37,7 +37,7 @@ class Surprises:
             "missing values in columns that had none in training": self.missing,
         }
         parts = [f"{what} ({_listed(counts, names)})" for what, counts in kinds.items() if counts]
-        warnings.warn(f"{subject} has {', and '.join(parts)}.", UnseenValueWarning, stacklevel=6)
+        warn_caller(f"{subject} has {', and '.join(parts)}.", UnseenValueWarning)
 
 
 def _listed(counts: dict[int, int], names: Array | None) -> str:
