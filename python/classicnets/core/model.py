@@ -132,9 +132,10 @@ class Model(Record):
         """The features of all the rows at once."""
         return self.inputs.features(X, call)
 
-    def by_rows(self, X: Any, score: Callable[..., Any], *arguments: Any) -> Any:
-        """`score(features, *arguments)` on all of `X`: see `Inputs.by_rows`."""
-        return self.inputs.by_rows(X, score, *arguments)
+    @cached_property
+    def by_rows(self) -> Callable[..., Any]:
+        """`Inputs.by_rows`, bound once: a single row would feel one more call."""
+        return self.inputs.by_rows
 
 
 class Classifier(Model):

@@ -16,6 +16,9 @@ use arrow::{ArrowBlock, ArrowStream, column_cells};
 /// The coded matrix, and each of its columns' unknown spellings (or nothing, if there are none).
 type Coded<'py> = (Bound<'py, PyArray2<f64>>, Vec<Vec<String>>);
 
+/// A table's column: its kind, its length, and its spellings with their levels.
+type Described = (String, usize, Vec<(String, u32)>);
+
 #[pyclass(frozen, module = "classicnets._core")]
 struct Coder {
     /// One for each column of the coded matrix.
@@ -32,9 +35,8 @@ enum Given<'py> {
 
 #[pymethods]
 impl Coder {
-    /// For each of the table's columns: its kind, its length, and its spellings with their levels.
     #[new]
-    fn new(described: Vec<(String, usize, Vec<(String, u32)>)>) -> PyResult<Self> {
+    fn new(described: Vec<Described>) -> PyResult<Self> {
         let (mut columns, mut lengths) = (Vec::new(), Vec::new());
         for (kind, length, levels) in described {
             lengths.push((kind == "vector").then_some(length));
