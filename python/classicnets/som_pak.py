@@ -84,10 +84,10 @@ def write_data(
 def write_map(som: Any, path: FilePath) -> None:
     """Write a map, with its units' classes if it has any.
 
-    The format has no place for scaling, feature weights, another metric or a torus, so such a map
-    is refused: SOM_PAK would read it as a different one.
+    The format has no place for a recipe that changes rows, scaling, feature weights, another metric
+    or a torus, so such a map is refused: SOM_PAK would read it as a different one.
     """
-    names = getattr(som, "encoded_names_", getattr(som, "feature_names_in_", None))
+    names = getattr(som, "feature_names_in_", None)
     if isinstance(som, Wrapper):
         som = som.estimator_
     if not isinstance(som, KohonenMap):
@@ -95,6 +95,12 @@ def write_map(som: Any, path: FilePath) -> None:
     if som.metric_ != "euclidean" or som.toroidal_:
         what = "a torus" if som.toroidal_ else f"the {som.metric_} metric"
         raise ValueError(f"A SOM_PAK file cannot describe {what}. Use classicnets.save.")
+    if not som.model_.inputs.recipe.keeps_values:
+        raise ValueError(
+            "A SOM_PAK file cannot say how this map makes its features from a row: it has "
+            "categories, dates, vectors, centring, robust scaling or marks for gaps. Fit on "
+            "numbers alone with scale=None, or use classicnets.save."
+        )
     if (som.model_.geometry.space[2] != 1).any():
         raise ValueError(
             "A SOM_PAK file cannot hold scaling or feature weights, and without them rows would go "
@@ -105,7 +111,7 @@ def write_map(som: Any, path: FilePath) -> None:
     (rows, columns), topology = som.shape_, som.topology_[:4]
     # Like a bubble, the Epanechnikov kernel stops at its radius. Only further training reads it.
     kernel = "gaussian" if som.get_params()["neighborhood"] == "gaussian" else "bubble"
-    header = f"{som.model_.n_encoded} {topology} {columns} {rows} {kernel}"
+    header = f"{som.n_features_in_} {topology} {columns} {rows} {kernel}"
     _write(path, header, som.weights_, getattr(som, "unit_labels_", None), names)
 
 

@@ -20,10 +20,10 @@ SIGNALS = "# bench 2\n2\n0 0 1\n0.5 x 1\n\n0 1 1\n9 9 2 weight=2\n8 9.5 2\n9 8 2
     [
         ("pnn --target kind --columns width,mass", ["leave-one-out accuracy", "mass", "ёлка"]),
         ("grnn --target mass --ignore code --holdout 0.2", ["leave-one-out R²", "mass"]),
-        ("som --columns colour,sown --set shape=2,3", ["colour=red", "sown"]),
-        ("pnn --target kind --columns colour,width", ["leave-one-out accuracy"]),
+        ("som --columns colour,sown --set shape=2,3", ["colour", "red", "sown"]),
+        ("pnn --target kind --columns colour,width", ["leave-one-out accuracy", "red"]),
         ("perceptron --target kind --ignore code --set max_iter=3", ["epoch"]),
-        ("som-classifier --target kind --columns colour --set shape=2,3", ["colour=red", "007"]),
+        ("som-classifier --target kind --columns colour --set shape=2,3", ["colour", "007"]),
         ("hamming --columns code --set encoding=symbols", ["nearest other pattern"]),
     ],
 )

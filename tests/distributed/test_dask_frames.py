@@ -40,6 +40,7 @@ def partitioned(frame, cuts=CUTS):
         return dd.from_delayed(list(map(dask.delayed, parts)), meta=frame[:0], verify_meta=False)
 
 
+@pytest.mark.filterwarnings("ignore::classicnets.UnseenValueWarning")
 @pytest.mark.parametrize("case", [case for case in CASES if case.real_valued], ids=str)
 @pytest.mark.parametrize("scale", ["auto", "robust"])
 def test_every_network_trains_and_scores_as_in_one_process(case, scale, monkeypatch):
@@ -131,3 +132,9 @@ def test_impute_gives_a_frame_with_one_type_a_column(tmp_path):
     lazy.to_parquet(tmp_path)
     pd.testing.assert_frame_equal(lazy.compute(), som.impute(frame))
     assert lazy.dtypes["count"] == "Float64" and not pd.read_parquet(tmp_path).isna().any().any()
+
+
+def test_a_table_model_scores_a_mixed_frame():
+    network = cn.SOM((3, 3)).fit(FRAME)
+    lazy = predict(cn.TableModel.around(network), partitioned(FRAME.iloc[:, ::-1]))
+    assert_same(lazy, network.predict(FRAME))

@@ -12,7 +12,7 @@ from estimators import CASES
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx_runs import assert_agrees, feed, run, session
 
-from classicnets import SOM, GRNNRegressor, MLPRegressor, SOMClassifier, to_onnx
+from classicnets import SOM, GRNNRegressor, MLPRegressor, SOMClassifier, TableModel, to_onnx
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.ConvergenceWarning", "ignore::classicnets.UnseenValueWarning"
@@ -54,6 +54,18 @@ def test_gaps_among_numbers_agree(case, scale, dtype):
     later[::3, 0] = later[::4, 1] = later[5] = np.nan
     later[6, 2] = 1e20 if scale else 9
     assert_agrees(case.new(scale=scale).fit(X, y), later)
+
+
+@pytest.mark.parametrize("missing", ["pass", "median", "error"])
+def test_a_table_model_keeps_its_rule_for_gaps(missing):
+    frame = mixed.table()
+    network = GRNNRegressor(1.0, "standard").fit(frame, np.arange(len(frame)))
+    model = TableModel.around(network).set_params(missing=missing)
+    rows = frame.drop_nulls() if missing == "error" else queries()
+    assert_allclose(run(model, rows)["prediction"], model.predict(rows), 1e-5)
+    if missing == "error":
+        with pytest.raises(Exception, match="a missing, infinite or too large value"):
+            run(model, queries())
 
 
 def test_a_map_that_marks_gaps_still_places_no_empty_row():
@@ -137,7 +149,7 @@ def test_levels_that_fold_alike_go_by_their_exact_spelling():
     model = level_reader(["ab", "cd"])
     recipe = model.model_.recipe.replace(spellings=np.array(["ab", "AB"], object))
     model.model_ = model.model_.replace(recipe=recipe)
-    assert_agrees(model, pl.DataFrame({"text": ["ab", "AB", " Ab"]}))
+    assert_agrees(model, pl.DataFrame({"text": ["ab", "AB", " Ab", "ab "]}))
 
 
 def test_a_column_may_have_any_name_of_its_own():

@@ -31,10 +31,9 @@ def save(training: "Training", path: str) -> None:
 
     from classicnets.plot import summary
     from classicnets.tables import writing
-    from classicnets.toolkits.drawing import inputs
 
     figure = Figure()
-    rows = inputs.Encoded(training.examples.input_of(training.scorer))
+    rows = training.examples.input_of(training.scorer)
     summary(training.model, rows, training.examples.y, figure=figure)
     with writing.output(path) as file:
         figure.savefig(file, format=_format(path), dpi=120)

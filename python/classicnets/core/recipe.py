@@ -117,8 +117,13 @@ class Recipe(Record):
     @cached_property
     def is_identity(self) -> bool:
         """Whether rows without a gap are their own features."""
+        return not self.is_mixed and self.keeps_values
+
+    @cached_property
+    def keeps_values(self) -> bool:
+        """Whether the features are an array's cells, but for gaps and rounding."""
         changes = self.is_marked.any() or self.origins.any() or self.reaches.any()
-        return not (self.is_mixed or changes)
+        return self.takes_arrays and not changes
 
     @cached_property
     def sources(self) -> Array:
@@ -176,16 +181,19 @@ class Recipe(Record):
         end = self._level_ends[coded_column]
         return self.level_names[end - self.levels[coded_column] : end]
 
-    def feature_names(self, names: Sequence[str]) -> list[str]:
+    def coded_names(self, names: Sequence[str]) -> list[str]:
         """From the names of the table's columns."""
-        coded = [
+        return [
             f"{name}[{element}]" if kind == "vector" else name
             for name, kind, length in zip(names, self.kinds, self.lengths, strict=True)
             for element in range(length)
         ]
+
+    def feature_names(self, names: Sequence[str]) -> list[str]:
+        """From the names of the table's columns."""
         own = [
             [f"{name}={level}" for level in self.categories(at)] or [name]
-            for at, name in enumerate(coded)
+            for at, name in enumerate(self.coded_names(names))
         ]
         marks = [f"{names[column]} is missing" for column in self.sources[self.is_marked]]
         return [*(name for group in own for name in group), *marks]

@@ -7,7 +7,8 @@ extras.require("matplotlib", "plot", "Plotting")
 from classicnets.networks.hamming.plots.glyphs import answers
 from classicnets.networks.hamming.plots.trace import maxnet_trace
 from classicnets.networks.radial.plots import spread_curve
-from classicnets.networks.som.plots.maps import component_planes, hits, label_map, u_matrix
+from classicnets.networks.som.plots.components import component_planes
+from classicnets.networks.som.plots.maps import hits, label_map, u_matrix
 from classicnets.networks.som.plots.plane import lattice
 from classicnets.plot.overview import summary
 from classicnets.toolkits.drawing.curves import loss_curve

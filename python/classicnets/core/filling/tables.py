@@ -162,7 +162,7 @@ def _categories(known: Any, names: list[Any]) -> list[Any]:
     if known.dtype.kind in "iuf" and len(known):
         return sys.modules["pandas"].to_numeric(names).tolist()
     spelt = {folded(str(category)): category for category in known}
-    return [spelt.get(folded(str(name)), name) for name in names]
+    return [name if name in known else spelt.get(folded(str(name)), name) for name in names]
 
 
 def _objects(cells: list[Any], patch: Patch) -> Array:

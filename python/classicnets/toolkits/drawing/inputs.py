@@ -1,19 +1,20 @@
 """The network, names and rows behind the models and tables that users pass."""
 
-from typing import Any, NamedTuple
+import warnings
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
-from classicnets.core import targets, validation
-from classicnets.core.model import Wrapper
+from classicnets.core import registry, targets, validation
+from classicnets.core.calls import DEFAULT
+from classicnets.core.estimator import Estimator
+from classicnets.core.model import Model, Wrapper
 from classicnets.core.state import Array
-
-
-class Encoded(NamedTuple):
-    """Rows that a `TableModel`'s recipe has already been applied to."""
-
-    rows: Array
+from classicnets.toolkits.drawing import style
+from classicnets.toolkits.drawing.quantities import Quantity
 
 
 def network(model: Any) -> Any:
@@ -23,8 +24,6 @@ def network(model: Any) -> Any:
 
 def encoded(model: Any, X: Any) -> Any:
     """`X` as `network(model)` takes it."""
-    if isinstance(X, Encoded):
-        return X.rows
     return model.encode(X) if isinstance(model, Wrapper) else X
 
 
@@ -37,10 +36,46 @@ def fitted(model: Any, kind: Any, purpose: str) -> Any:
     return inner
 
 
-def feature_names(model: Any, count: int, X: Any = None) -> list[str]:
-    names = getattr(model, "encoded_names_", getattr(model, "feature_names_in_", None))
-    names = validation.column_labels(X) if names is None else names
-    return [f"feature {at}" for at in range(count)] if names is None else list(map(str, names))
+def numeric_model(model: Any) -> Model | None:
+    """That of one of our real-valued networks, which reads rows through a recipe."""
+    inner = network(model)
+    is_ours = isinstance(inner, Estimator) and registry.of(inner).reads == "numbers"
+    return inner.model_ if is_ours else None
+
+
+def is_planar(model: Any) -> bool:
+    """Whether a row is a point in a plane."""
+    own = numeric_model(model)
+    return (len(own.inputs.recipe.levels) if own else network(model).n_features_in_) == 2
+
+
+def coded(model: Any, X: Any) -> Array:
+    """The coded matrix. An array will do for a frame of numbers."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X (does not have valid|has) feature names")
+        return network(model).model_.inputs.coded(encoded(model, X), DEFAULT).rows
+
+
+def column_names(model: Model, X: Any = None) -> list[str]:
+    return _names(model.inputs.known, model.n_features, X)
+
+
+def quantities(model: Any, X: Any) -> list[Quantity]:
+    """One for each column of the coded matrix, and two for another library's model."""
+    if own := numeric_model(model):
+        return Quantity.each_of(own.inputs.recipe, column_names(own, X))
+    return list(map(Quantity, _names(getattr(model, "feature_names_in_", None), 2, X)))
+
+
+def mark_axes(ax: Axes, both: Sequence[Quantity]) -> None:
+    style.name_axes(ax, [both[0].mark(ax.xaxis, 3), both[1].mark(ax.yaxis, 6)])
+
+
+def _names(known: Any, count: int, X: Any) -> list[str]:
+    names = validation.column_labels(X) if known is None else known
+    if names is None or len(names) != count:
+        return [f"feature {at}" for at in range(count)]
+    return list(map(str, names))
 
 
 def labels(y: Any, rows: int) -> tuple[Array, Array]:

@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 from sklearn.base import is_regressor
 
-from classicnets.core.calls import DEFAULT
 from classicnets.core.inputs import Coded
 from classicnets.core.state import Array
 from classicnets.core.targets import values as target_values
@@ -42,12 +41,7 @@ class Summary:
         network = inputs.network(model)
         if y is not None and is_regressor(network):
             self.panels.append(partial(_fitted_values, model, X, y))
-        elif (
-            y is not None
-            and network.n_features_in_ == 2
-            and network.model_.inputs.recipe.takes_arrays
-            and np.ndim(y) == 1
-        ):
+        elif y is not None and inputs.is_planar(model) and np.ndim(y) == 1:
             self.panels.append(partial(regions.decision_regions, model, X, y))
             self.key_inches = style.legend_width(network.classes_)
         return self
@@ -59,7 +53,7 @@ def sample(count: int) -> Array:
 
 def _fitted_values(model: Any, X: Any, y: Any, *, ax: Axes) -> Axes:
     network = inputs.network(model)
-    rows = network.model_.inputs.coded(inputs.encoded(model, X), DEFAULT).rows
+    rows = inputs.coded(model, X)
     targets, chosen = target_values(y, len(rows))[0], sample(len(rows))
     fitted = network.predict(Coded(rows[chosen])).reshape(len(chosen), -1)
     outputs = fitted.shape[1]

@@ -15,6 +15,7 @@ from classicnets.core.inputs import Coded
 from classicnets.core.model import Wrapper
 from classicnets.core.state import Array
 from classicnets.toolkits.drawing import inputs, style
+from classicnets.toolkits.drawing.quantities import Quantity, as_number, scattered
 
 _PIXELS = 400
 
@@ -29,17 +30,18 @@ def decision_regions(
     """
     if hasattr(model, "__sklearn_tags__") and is_regressor(model):
         raise TypeError(f"decision_regions needs a classifier, not a {type(model).__name__}.")
-    rows = _points(model, X, "X")
-    present, codes = inputs.labels(y, len(rows))
-    stars = rows[:0] if queries is None else _points(model, queries, "queries")
     columns = [validation.column_labels(table) for table in (X, queries)]
     if None not in columns and columns[0] != columns[1] and not isinstance(model, Wrapper):
         raise ValueError(f"queries has columns {columns[1]}, but X has {columns[0]}.")
-    bounds = _bounds(np.vstack([rows, stars]), limits)
+    rows, quantities = _points(model, X, "X"), inputs.quantities(model, X)
+    present, codes = inputs.labels(y, len(rows))
+    stars = rows[:0] if queries is None else _points(model, queries, "queries")
+    bounds = _bounds(np.vstack([rows, stars]), limits, quantities)
     steps = (np.arange(_PIXELS) + 0.5) / _PIXELS
     across, up = np.meshgrid(*(low + (high - low) * steps for low, high in bounds))
-    points = np.vstack([np.column_stack([across.ravel(), up.ravel()]), stars])
-    answered, answers = inputs.labels(predicted(model, points, X), len(points))
+    pixels = [quantities[0].rounded(across.ravel()), quantities[1].rounded(up.ravel())]
+    points = np.vstack([np.column_stack(pixels), stars])
+    answered, answers = inputs.labels(_predicted(model, points, X), len(points))
 
     known = np.asarray(getattr(model, "classes_", present))
     classes = np.array(list(dict.fromkeys([*known.tolist(), *answered.tolist()])), dtype=object)
@@ -48,6 +50,7 @@ def decision_regions(
     regions = answers[: _PIXELS**2].reshape(_PIXELS, _PIXELS)
     names = [*classes, *["query"] * bool(len(stars))]
 
+    rows = scattered(rows, quantities)
     ax = style.axes(ax, (5.2 + style.legend_width(names), 4.6))
     _paint(ax, regions, len(classes), bounds)
     colours, size = style.colours(len(classes)), float(np.clip(9000 / len(rows), 5, 42))
@@ -70,7 +73,7 @@ def decision_regions(
         ax.tick_params(pad=7)
         handles.append(_key("*", "white", 12))
     ax.set(xlim=bounds[0], ylim=bounds[1])
-    style.name_axes(ax, inputs.feature_names(model, 2, X))
+    inputs.mark_axes(ax, quantities)
     if len(classes) <= style.MOST_STYLES:
         style.legend(ax, handles, names)
     if len(classes) > len(style.PALETTE):
@@ -79,19 +82,18 @@ def decision_regions(
 
 
 def _points(model: Any, table: Any, name: str) -> Array:
-    rows = inputs.encoded(model, table)
-    if isinstance(rows, Coded) and inputs.network(model).model_.inputs.recipe.takes_arrays:
-        rows = rows.rows
-    rows = validation.matrix(rows, name).astype(np.float64)
+    read = inputs.coded if inputs.numeric_model(model) else inputs.encoded
+    rows = validation.matrix(read(model, table), name).astype(np.float64)
     if rows.shape[1] != 2:
         raise ValueError(f"decision_regions needs two features, but {name} has {rows.shape[1]}.")
     validation.require_finite(rows, name, allow_nan=True)
     return rows
 
 
-def _bounds(points: Array, limits: Any) -> Array:
+def _bounds(points: Array, limits: Any, quantities: list[Quantity]) -> Array:
     if limits is not None:
-        bounds = validation.matrix(limits, "limits").astype(np.float64)
+        numbers = np.frompyfunc(as_number, 1, 1)(np.array(limits, object))
+        bounds = validation.matrix(numbers, "limits").astype(np.float64)
         is_sound = bounds.shape == (2, 2) and np.isfinite(bounds).all()
         if not is_sound or (bounds[:, 0] >= bounds[:, 1]).any():
             raise ValueError(f"limits must be ((left, right), (bottom, top)), not {limits!r}.")
@@ -100,17 +102,22 @@ def _bounds(points: Array, limits: Any) -> Array:
         raise ValueError("X has a column with no observed value.")
     low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
     margin = np.where(high > low, 0.08 * (high - low), np.maximum(0.5, 1e-6 * np.abs(low)))
-    return np.column_stack([low - margin, high + margin])
+    bounds = np.column_stack([low - margin, high + margin])
+    for at, quantity in enumerate(quantities):
+        if quantity.levels:
+            bounds[at] = -0.5, len(quantity.levels) - 0.5
+    return bounds
 
 
 def _are_within(rows: Array, bounds: Array) -> bool:
     return not ((rows < bounds[:, 0]) | (rows > bounds[:, 1])).any()
 
 
-def predicted(model: Any, points: Array, X: Any) -> Array:
+def _predicted(model: Any, points: Array, X: Any) -> Array:
     """The model's answers, for points in the form of `X`, so that it can check their columns."""
-    columns = None if isinstance(model, Wrapper) else validation.column_labels(X)
-    model = inputs.network(model)
+    model, columns = inputs.network(model), validation.column_labels(X)
+    if inputs.numeric_model(model):
+        return model.predict(Coded(points))
     if columns is not None and hasattr(model, "feature_names_in_"):
         if hasattr(X, "iloc"):
             return model.predict(type(X)(points, columns=columns))

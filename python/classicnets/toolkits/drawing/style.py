@@ -78,9 +78,18 @@ def entry_width(labels: Collection[Any]) -> float:
     return 0.5 + 0.07 * max((len(shortened(label, 32)) for label in labels), default=0)
 
 
-def legend(ax: Axes, handles: Sequence[Artist], labels: Collection[Any], *, under: int = 0) -> None:
+def legend(
+    ax: Axes,
+    handles: Sequence[Artist],
+    labels: Collection[Any],
+    *,
+    under: int = 0,
+    is_small: bool = False,
+) -> None:
     """Beside the axes, where it hides nothing, or `under` them in so many columns."""
-    below = ax.transAxes + ScaledTranslation(0, -0.25, ax.figure.dpi_scale_trans)
+    below = ax.transAxes + ScaledTranslation(
+        0, -0.05 if is_small else -0.25, ax.figure.dpi_scale_trans
+    )
     box = ax.legend(
         handles,
         # matplotlib may drop an entry whose label starts with an underscore.
@@ -90,7 +99,9 @@ def legend(ax: Axes, handles: Sequence[Artist], labels: Collection[Any], *, unde
         bbox_transform=below if under else ax.transAxes,
         borderaxespad=0,
         ncols=under or math.ceil(len(handles) / _LEGEND_ROWS),
-        fontsize="small",
+        fontsize="x-small" if is_small else "small",
+        handlelength=1 if is_small else 2,
+        labelspacing=0.2 if is_small else 0.5,
         handletextpad=0.4,
         columnspacing=0.8,
         frameon=False,

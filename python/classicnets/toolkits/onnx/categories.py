@@ -37,9 +37,9 @@ def level_codes(graph: Graph, texts: str, recipe: Recipe, coded_column: int) -> 
             total = graph("Add", total, graph("Where", has_digit, float(digit), 0.0))
     codes = graph("Where", graph("Greater", total, 0.0), graph("Sub", float(count), total), np.nan)
     for text, level in known.items():
-        # Where two levels fold alike, an exact spelling decides.
+        # Where two levels fold alike, the text's own case decides.
         if level != levels[folded(text)]:
-            is_exact = graph("RegexFullMatch", texts, pattern=re.escape(text))
+            is_exact = graph("RegexFullMatch", texts, pattern=_SPACE + re.escape(text) + _SPACE)
             codes = graph("Where", is_exact, float(level), codes)
     return codes
 

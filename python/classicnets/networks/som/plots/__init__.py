@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 from sklearn.base import is_classifier, is_regressor
 
-from classicnets.networks.som.plots import maps, plane
+from classicnets.networks.som.plots import components, maps, plane
 from classicnets.toolkits.drawing import inputs, style
 from classicnets.toolkits.drawing.panels import Summary
 
@@ -25,14 +25,14 @@ def summary(model: Any, X: Any, y: Any) -> Summary:
     if is_classifier(network):
         parts.panels.append(partial(maps.label_map, model))
         parts.key_inches = style.legend_width(network.classes_)
-    elif network.model_.n_encoded == 2:
+    elif inputs.is_planar(network):
         parts.panels.append(partial(plane.lattice, model, X))
     return parts
 
 
 def _planes(model: Any, width: float) -> tuple[float, Callable[[SubFigure], list[Axes]]]:
     network = inputs.network(model)
-    features, (plane_width, plane_height) = network.model_.n_encoded, maps.panel_inches(network)
+    features, (plane_width, plane_height) = network.n_features_in_, components.panel_inches(network)
     shown = min(features, _MOST_PLANES)
     across = min(shown, int(width / plane_width))
     rows = math.ceil(shown / across)
@@ -43,6 +43,6 @@ def _planes(model: Any, width: float) -> tuple[float, Callable[[SubFigure], list
         band.suptitle(
             "Component planes" + f": the first {shown} of {features}" * (shown < features)
         )
-        return list(maps.component_planes(model, range(shown), ax=axes))
+        return list(components.component_planes(model, range(shown), ax=axes))
 
     return rows * plane_height + 0.3, draw

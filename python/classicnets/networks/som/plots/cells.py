@@ -6,6 +6,7 @@ from typing import Any, cast
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 
@@ -41,12 +42,17 @@ def new_axes(som: KohonenMap[Any], ax: Axes | None, beside: float = 1.1) -> Axes
     return style.axes(ax, (max(width, 1) + 0.5 + beside, height + 0.7 + below))
 
 
-def draw(som: KohonenMap[Any], ax: Axes, *, ticks: bool = True, **fill: Any) -> PolyCollection:
-    """One polygon a unit."""
+def draw(
+    som: KohonenMap[Any], ax: Axes, *, ticks: bool = True, areas: Array | None = None, **fill: Any
+) -> PolyCollection:
+    """One polygon a unit, which covers all of its cell or the share of it in `areas`."""
     polygons = som.positions_[:, None] + _corners(som)
     is_coarse = max(som.shape_) <= (30 if ticks else 12)
     outline: dict[str, Any] = {"edgecolors": "white" if is_coarse else "face", "linewidths": 0.4}
-    cells = PolyCollection(list(polygons), **(outline | fill))
+    sides = 1 if areas is None else np.sqrt(areas)[:, None, None]
+    cells = PolyCollection(
+        list(som.positions_[:, None] + sides * _corners(som)), **(outline | fill)
+    )
     ax.add_collection(cells)
     low, high = polygons.min(axis=(0, 1)) - 0.05, polygons.max(axis=(0, 1)) + 0.05
     ax.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]), aspect="equal", frame_on=False)
@@ -56,6 +62,17 @@ def draw(som: KohonenMap[Any], ax: Axes, *, ticks: bool = True, **fill: Any) -> 
     ax.set_xticks(columns)
     ax.set_yticks([som.positions_[row * som.shape_[1], 1] for row in rows], list(map(str, rows)))
     return cells
+
+
+def colour_scale(values: Array) -> Normalize:
+    """Outliers do not use up the colours, and values that differ only by rounding share one."""
+    low, usual_low, usual_high, high = np.quantile(values.astype(np.float64), [0, 0.02, 0.98, 1])
+    if (usual := usual_high - usual_low) > 1e-9 * max(abs(low), abs(high)):
+        low = usual_low if usual_low - low > usual else low
+        high = usual_high if high - usual_high > usual else high
+    if high - low > 1e-12 * abs(high):
+        return Normalize(low, high)
+    return Normalize(low - 0.1 * (abs(low) or 1), high + 0.1 * (abs(high) or 1))
 
 
 def colour_bar(som: KohonenMap[Any], ax: Axes, cells: PolyCollection, **options: Any) -> Any:

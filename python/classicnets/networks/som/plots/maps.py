@@ -1,8 +1,6 @@
 """Pictures of a self-organising map's grid."""
 
 import math
-from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -18,7 +16,6 @@ from classicnets.networks.som.estimator import KohonenMap
 from classicnets.networks.som.plots import cells
 from classicnets.toolkits.drawing import inputs, style
 
-MOST_PLANES = 100
 _EMPTY = "#F2F2F2"
 
 
@@ -34,31 +31,12 @@ def u_matrix(som: Any, clusters: Any = None, *, ax: Axes | None = None) -> Axes:
         if len(clusters) != len(heights):
             raise ValueError(f"clusters has {len(clusters)} labels for {len(heights)} units.")
     ax = cells.new_axes(network, ax)
-    drawn = cells.draw(network, ax, array=heights, cmap="cividis", norm=_scale(heights))
+    drawn = cells.draw(network, ax, array=heights, cmap="cividis", norm=cells.colour_scale(heights))
     if clusters is not None:
         cells.draw_borders(network, ax, clusters, on_dark=True)
     cells.colour_bar(network, ax, drawn, label="distance")
     ax.set_title("U-matrix")
     return ax
-
-
-def component_planes(som: Any, features: Sequence[Any] | None = None, *, ax: Any = None) -> Array:
-    """Each feature's weights over the grid, in the data's units. Returns an array of axes.
-
-    `features` picks columns by name or position. `ax` is one axes for each, or one to divide.
-    """
-    network = _map(som, "component_planes")
-    names = inputs.feature_names(som, network.model_.n_encoded)
-    chosen = _chosen(features, names)
-    panels = _panels(network, len(chosen), ax)
-    for panel, feature in zip(panels, chosen, strict=True):
-        values = network.weights_[:, feature]
-        fill = {"array": values, "cmap": "viridis", "norm": _scale(values)}
-        drawn = cells.draw(network, panel, ticks=False, **fill)
-        bar = cells.colour_bar(network, panel, drawn, ticks=MaxNLocator(3), format="{x:.7g}")
-        bar.ax.tick_params(labelsize="x-small")
-        panel.set_title(style.wrapped(names[feature], 24), size="small", **style.LITERAL)
-    return panels
 
 
 def hits(som: Any, X: Any, *, ax: Axes | None = None) -> Axes:
@@ -120,52 +98,6 @@ def _mark(som: KohonenMap[Any], ax: Axes, classes: Array, codes: Array, *, may_g
 
 def _map(som: Any, picture: str) -> Any:
     return inputs.fitted(som, KohonenMap, f"{picture} needs a self-organising map")
-
-
-def _scale(values: Array) -> Normalize:
-    """Outliers do not use up the colours, and values that differ only by rounding share one."""
-    low, usual_low, usual_high, high = np.quantile(values.astype(np.float64), [0, 0.02, 0.98, 1])
-    if (usual := usual_high - usual_low) > 1e-9 * max(abs(low), abs(high)):
-        low = usual_low if usual_low - low > usual else low
-        high = usual_high if high - usual_high > usual else high
-    if high - low > 1e-12 * abs(high):
-        return Normalize(low, high)
-    return Normalize(low - 0.1 * (abs(low) or 1), high + 0.1 * (abs(high) or 1))
-
-
-def _chosen(features: Any, names: list[str]) -> list[int]:
-    features = range(len(names)) if features is None else features
-    chosen = []
-    for feature in [features] if isinstance(features, str | Integral) else features:
-        if feature not in (range(len(names)) if isinstance(feature, Integral) else names):
-            raise ValueError(f"features has {feature!r}, but the map's features are {names}.")
-        chosen.append(int(feature) if isinstance(feature, Integral) else names.index(feature))
-    if not 1 <= len(chosen) <= MOST_PLANES:
-        raise ValueError(
-            f"A figure shows 1 to {MOST_PLANES} planes, not {len(chosen)}: pick some with features."
-        )
-    return chosen
-
-
-def panel_inches(som: KohonenMap[Any]) -> tuple[float, float]:
-    """The room that one component plane takes, with its title and colour bar."""
-    return 2.5, 0.65 + float(np.clip(1.7 * cells.aspect(som), 0.6, 2.2))
-
-
-def _panels(som: KohonenMap[Any], count: int, ax: Any) -> Array:
-    if ax is not None and not (isinstance(ax, Axes) and count > 1):
-        panels = np.ravel(np.asarray(ax, dtype=object))
-        if len(panels) < count:
-            raise ValueError(f"ax has {len(panels)} axes for {count} features.")
-        return panels[:count]
-    columns = count if count <= 4 else math.ceil(math.sqrt(count))
-    rows, (width, height) = math.ceil(count / columns), panel_inches(som)
-    whole = style.axes(ax, (columns * width, rows * height))
-    if (place := whole.get_subplotspec()) is None:
-        raise ValueError("ax must be a subplot to be divided. Give one axes for each feature.")
-    figure, grid = whole.figure, place.subgridspec(rows, columns)
-    whole.remove()
-    return np.array([figure.add_subplot(grid[at]) for at in range(count)], dtype=object)
 
 
 def _unit_classes(som: Any, X: Any, y: Any) -> tuple[Array, Array]:

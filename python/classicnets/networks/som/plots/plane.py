@@ -9,17 +9,19 @@ from matplotlib.collections import LineCollection
 from classicnets.networks.som.estimator import KohonenMap
 from classicnets.networks.som.plots.cells import inner_edges
 from classicnets.toolkits.drawing import inputs, style
+from classicnets.toolkits.drawing.quantities import scattered
 
 
 def lattice(som: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
     """A two-feature map's units, joined to their grid neighbours, over the rows of `X`."""
     network = inputs.fitted(som, KohonenMap, "lattice needs a self-organising map")
-    weights = network.weights_
-    if weights.shape[1] != 2:
+    quantities = inputs.quantities(network, X)
+    if len(quantities) != 2:
         raise ValueError(
-            f"lattice needs a map of two features, not {weights.shape[1]}. Try component_planes."
+            f"lattice needs a map of two features, not {len(quantities)}. Try component_planes."
         )
-    rows = np.empty((0, 2)) if X is None else network.model_.rows(inputs.encoded(som, X))
+    weights = network.model_.inputs.recipe.decoded(network.weights_)
+    rows = np.empty((0, 2)) if X is None else scattered(inputs.coded(som, X), quantities)
     ax = style.axes(ax, (5.6, 5))
     size = float(np.clip(12000 / max(len(rows), 1), 2, 14))
     ax.scatter(rows[:, 0], rows[:, 1], s=size, c=style.ORANGE, alpha=0.55, linewidths=0)
@@ -31,5 +33,6 @@ def lattice(som: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
         links = LineCollection(list(weights[edges]), colors=style.BLUE, lw=width, alpha=alpha)
         ax.add_collection(links)
     ax.scatter(weights[:, 0], weights[:, 1], s=12 * width**2, c=style.BLUE, linewidths=0, zorder=3)
-    style.name_axes(ax, inputs.feature_names(som, 2, X))
+    ax.autoscale_view()
+    inputs.mark_axes(ax, quantities)
     return ax
