@@ -16,7 +16,7 @@ from sklearn.base import clone
 import classicnets as cn
 from classicnets.core import profile
 from classicnets.distributed import fit, predict, shard
-from classicnets.toolkits.dask import dataset, recipes
+from classicnets.toolkits.dask import recipes
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -47,7 +47,7 @@ def test_every_network_trains_and_scores_as_in_one_process(case, scale, monkeypa
     # Samples that leave out most rows, and features in several pieces.
     monkeypatch.setattr(profile, "_SAMPLE_CELLS", 2000)
     monkeypatch.setattr(profile, "_MOST_TESTED", 400)
-    monkeypatch.setattr(dataset, "_PIECE_CELLS", 3000)
+    monkeypatch.setattr("classicnets.networks.som.rows.PIECE_CELLS", 3000)
     y, rows = mixed.target(TABLE, case.template), partitioned(FRAME)
     whole = case.new(scale=scale)
     if "random_state" in whole.get_params():

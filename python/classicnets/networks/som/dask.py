@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from dask.base import compute
 
-from classicnets import _core
 from classicnets.core import registry, targets
 from classicnets.core.calls import ONE_THREAD
 from classicnets.core.scaling import Columns
@@ -75,8 +74,7 @@ class _BlockRows:
 
 
 def _statistics(block: Block, core: Parcel) -> tuple[Array, float, float]:
-    engine: _core.Som = core.open()
-    return _added(*(engine.statistics(p.features, p.weights, ONE_THREAD) for p in block.pieces()))
+    return LocalRows.of(block.lazy_features, block.weights, ONE_THREAD).sums(core.open())
 
 
 def _added(*parts: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -85,13 +83,7 @@ def _added(*parts: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def _assigned(block: Block, core: Parcel, units: int, classes: Array | None) -> Assignment:
-    parts: list[Any] = [_piece_assigned(piece, core, units, classes) for piece in block.pieces()]
-    distance, weight, totals = _added(*(part[:3] for part in parts))
-    return Assignment(distance, weight, totals, np.concatenate([part.units for part in parts]))
-
-
-def _piece_assigned(block: Block, core: Parcel, units: int, classes: Array | None) -> Assignment:
-    rows = LocalRows.of(block.features, block.weights, ONE_THREAD)
+    rows = LocalRows.of(block.lazy_features, block.weights, ONE_THREAD)
     if classes is not None:
         rows = rows._replace(targets=targets.codes_in(classes, block.y), classes=len(classes))
     elif block.y is not None:

@@ -73,9 +73,10 @@ class LocalRows(NamedTuple):
         return self._features(chosen), self.weights[chosen]
 
     def statistics(self, geometry: Geometry, weights: Array) -> tuple[Array, float, float]:
-        return self._statistics(geometry.core(weights, self.call))
+        return self.sums(geometry.core(weights, self.call))
 
-    def _statistics(self, core: _core.Som) -> tuple[Array, float, float]:
+    def sums(self, core: _core.Som) -> tuple[Array, float, float]:
+        """`statistics`, for a map that is already packed."""
         if not isinstance(self.rows, LazyFeatures):
             return core.statistics(self.rows, self.weights, self.call, self.units)
         step = max(PIECE_CELLS // self.rows.shape[1], 1)
@@ -102,7 +103,7 @@ class LocalRows(NamedTuple):
         return part.assigned(core, len(weights))._replace(units=None)
 
     def assigned(self, core: _core.Som, units: int) -> Assignment:
-        _, distance, weight = self._statistics(core)
+        _, distance, weight = self.sums(core)
         return Assignment(distance, weight, self._totals(units), self.units)
 
     def _totals(self, units: int) -> Array | None:

@@ -3,7 +3,7 @@
 import copy
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate, islice
 from typing import Any, NamedTuple
@@ -16,15 +16,12 @@ from dask.sizeof import sizeof
 from classicnets.core import validation
 from classicnets.core.calls import ONE_THREAD
 from classicnets.core.inputs import Coded
-from classicnets.core.recipe import Recipe
+from classicnets.core.recipe import LazyFeatures, Recipe
 from classicnets.core.state import Array
 from classicnets.core.targets import label_array
 from classicnets.toolkits.dask import blocks
 from classicnets.toolkits.dask.blocks import Origin
 from classicnets.toolkits.dask.tasks import Parcel, task
-
-# Features that a task holds at once.
-_PIECE_CELLS = 1 << 22
 
 
 class Block(NamedTuple):
@@ -50,12 +47,12 @@ class Block(NamedTuple):
             self.X.rows if self._recipe is None else self._recipe.features(self.X.rows, ONE_THREAD)
         )
 
-    def pieces(self) -> Iterator["Block"]:
-        """The rows in turn, so few at a time that their features take little room."""
+    @property
+    def lazy_features(self) -> Any:
+        """Those, or `LazyFeatures` where they would have to be made."""
         if self._recipe is None or self._recipe.is_identity:
-            return iter([self])
-        step = max(_PIECE_CELLS // self._recipe.width, 1)
-        return (self.take(slice(at, at + step)) for at in range(0, blocks.length(self.X), step))
+            return self.features
+        return LazyFeatures(self.X.rows, self._recipe)
 
     @property
     def _recipe(self) -> Recipe | None:

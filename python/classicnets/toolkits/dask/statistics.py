@@ -11,9 +11,9 @@ from dask.sizeof import sizeof
 from classicnets import _core
 from classicnets.core import registry, targets, validation
 from classicnets.core.calls import ONE_THREAD
-from classicnets.core.errors import BadRowError
 from classicnets.core.labels import joined
 from classicnets.core.model import Model
+from classicnets.core.recipe import LazyFeatures
 from classicnets.core.scaling import Columns
 from classicnets.core.state import Array, State
 from classicnets.toolkits.dask.dataset import Block, Dataset, by_block
@@ -127,16 +127,11 @@ def _about_targets(block: Block, target: Target) -> Any:
 
 
 def _summary(block: Block, target: Target, allow_nan: bool) -> _Summary:
-    weights, start, parts = block.weights, 0, []
+    rows, weights = block.lazy_features, block.weights
+    if not isinstance(rows, LazyFeatures):
+        # A model without a recipe has nothing to fill a gap with.
+        validation.require_finite(rows, "X", allow_nan=allow_nan)
     heaviest = float(weights.max())
-    for piece in block.pieces():
-        try:
-            rows = piece.features
-            validation.require_finite(rows, "X", allow_nan=allow_nan)
-        except BadRowError as error:
-            raise error.moved(start) from None
-        parts.append(_described(rows, piece.weights / (heaviest or 1.0)))
-        start += rows.shape[0]
     return _Summary(
         rows.dtype,
         sizeof(getattr(block.X, "rows", block.X)) + sizeof(block.y),
@@ -144,7 +139,7 @@ def _summary(block: Block, target: Target, allow_nan: bool) -> _Summary:
         heaviest,
         float(weights.sum()),
         bool((weights == np.round(weights)).all()),
-        _merged(parts, [1.0] * len(parts)),
+        _described(rows, weights / (heaviest or 1.0)),
         _about_targets(block, target),
     )
 
