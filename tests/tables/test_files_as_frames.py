@@ -5,6 +5,7 @@ import pickle
 
 import mixed
 import numpy as np
+import onnx_runs
 import polars as pl
 import pytest
 from command_line import FIT, folder, ok, plants, refused, run, scored, small_blocks, write  # noqa: F401
@@ -76,11 +77,30 @@ def test_a_network_fitted_on_a_mixed_frame_serves_every_command():
     described = ok("info model")
     assert "place: list of numbers" in described and "'blue', 'grün', 'red'" in described
     around = TableModel.around(network)
+    assert around.predict([]).shape == (0,)
     for form in (mixed.FRAMES | mixed.RECORDS).values():
         np.testing.assert_array_equal(around.predict(form(frame)), network.predict(frame))
     for row in (frame.row(0, named=True), dict.fromkeys(frame.columns)):
         with pytest.warns(UnseenValueWarning) if row["count"] is None else np.errstate():
             np.testing.assert_array_equal(around.predict(row), network.predict(row))
+
+
+def test_info_names_the_scaling_that_auto_stood_for():
+    classicnets.save(classicnets.SOM((2, 2)).fit(mixed.table()), "model")
+    assert "Scaling: standard (chosen automatically)" in ok("info model")
+
+
+def test_onnx_fills_a_mixed_table_as_the_model_does():
+    ok(f"{FIT} --missing median")
+    model, table = (
+        classicnets.load("model"),
+        plants(seed=1).select("width", "mass", "colour", "sown"),
+    )
+    table[1, "mass"], table[2, "colour"], table[3, "colour"] = None, None, "pink"
+    table = table.cast({"sown": pl.Datetime})
+    with pytest.warns(UnseenValueWarning, match="1 in column 'colour'"):
+        expected = model.predict_proba(table)
+    np.testing.assert_allclose(onnx_runs.run(model, table)["probabilities"], expected, atol=1e-5)
 
 
 def test_a_list_of_another_length_is_an_error_with_its_row():

@@ -45,13 +45,15 @@ def as_json(report: dict[str, Any]) -> str:
 
 
 def describe(scorer: "Scorer") -> dict[str, Any]:
+    from classicnets.core.scaling import chosen
+
     parameters, model = scorer.trained
     fitted = model.summary()
     return {
         "class": scorer.trained.kind.class_name,
         "parameters": parameters,
         "fitted": fitted,
-        "scale": fitted.pop("scale", parameters.get("scale")),
+        "scale": fitted.pop("scale", chosen(parameters.get("scale"), model.recipe)),
         "columns": list(scorer.descriptions),
         "features": len(scorer.feature_names),
         "dialect": scorer.schema.reading.plain(),

@@ -118,6 +118,8 @@ class Scorer:
         """A frame, dicts or an array as the model takes them."""
         if isinstance(X, Coded):
             return X
+        if isinstance(X, list) and not X and not self.schema.pattern_kind:
+            X = pl.DataFrame(schema=self.schema.names)
         if frames.is_records(X):
             table: Table = RecordTable([X] if self._is_one_row(X) else X)
         elif not frames.is_numeric(X) or validation.column_labels(X) is not None:
