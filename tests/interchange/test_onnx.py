@@ -180,7 +180,8 @@ def test_a_value_that_we_refuse_fails_the_run(bad):
     models = [PNNClassifier(1), GRNNRegressor(1), MLPClassifier(max_iter=1), Perceptron(max_iter=1)]
     models = [model.fit(X, y) for model in [*models, SOM((2, 2)), SOM((2, 2), scale="robust")]]
     if np.isnan(bad):
-        models = [MLPClassifier(max_iter=1).fit(csr_array(X), y), TableModel.around(models[0])]
+        strict = TableModel.around(models[0]).set_params(missing="error")
+        models = [MLPClassifier(max_iter=1).fit(csr_array(X), y), strict]
     for model in models:
         runner = session(model)
         with pytest.raises(Exception, match="infinite or too large value"):

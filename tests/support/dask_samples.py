@@ -4,6 +4,7 @@ import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 from numpy.testing import assert_allclose, assert_array_equal
 
 RANDOM = np.random.default_rng(0)
@@ -33,6 +34,9 @@ def partitioned(frame, cuts):
 
 
 def assert_same(lazy, expected, tolerance=1e-9):
+    if isinstance(expected, pd.DataFrame):
+        assert list(lazy.columns) == list(expected.columns)
+        expected = expected.to_numpy()
     if not isinstance(expected, np.ndarray):
         for part, wanted in zip(lazy, expected, strict=True):
             assert_same(part, wanted, tolerance)

@@ -5,7 +5,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.datasets import load_digits, load_iris, make_blobs
 from sklearn.metrics import adjusted_rand_score
 
-from classicnets import SOM, SOMClassifier, SOMRegressor
+from classicnets import SOM, SOMClassifier, SOMRegressor, UnseenValueWarning
 
 NAN = np.nan
 metrics = pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
@@ -225,7 +225,9 @@ def test_empty_and_tied_units_answer_as_their_neighbours_do():
         column([0, 60, 140])
     ).tolist() == list("bbc")
     model = SOMRegressor((1, 200), **frozen).fit(X, [2, 2, 2, 6])
-    np.testing.assert_allclose(model.predict(column([0, 30, 170, NAN])), [2, 2, 6, 3], atol=1e-6)
+    with pytest.warns(UnseenValueWarning):
+        answers = model.predict(column([0, 30, 170, NAN]))
+    np.testing.assert_allclose(answers, [2, 2, 6, 3], atol=1e-6)
 
 
 def test_supervised_partial_fit_takes_new_classes_and_outputs_stay():
