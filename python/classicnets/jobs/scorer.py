@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from classicnets import _core
 from classicnets.core import frames, validation
 from classicnets.core.calls import DEFAULT, Call
 from classicnets.core.errors import BadRowError
@@ -164,12 +165,14 @@ class Scorer:
     ) -> Any:
         """A coded matrix after the rule for its gaps."""
         recipe, rule = self.recipe, self.missing_rule
-        with self._locating(block, positions):
-            validation.require_finite(coded, "X", allow_nan=True)
-        if rule == "median":
+        # One pass clears nearly every block.
+        if is_flawed := _core.first_bad_value(coded, False) is not None:
+            with self._locating(block, positions):
+                validation.require_finite(coded, "X", allow_nan=True)
+        if is_flawed and rule == "median":
             coded = np.where(np.isnan(coded), descriptions.fills(recipe).astype(coded.dtype), coded)
             surprises.missing.clear()
-        elif rule == "error" and (gap := columns.first_gap(coded, recipe.sources)):
+        elif is_flawed and rule == "error" and (gap := columns.first_gap(coded, recipe.sources)):
             row, at = gap
             remedy = "missing" if self._takes_gaps else "median" if self.has_medians else None
             problem, known = columns.MISSING, recipe.categories(recipe.firsts[at])
