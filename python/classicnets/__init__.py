@@ -18,6 +18,12 @@ if TYPE_CHECKING:
     from classicnets.networks.hamming.competition import maxnet as maxnet
     from classicnets.networks.hamming.estimator import HammingNetwork as HammingNetwork
     from classicnets.networks.mlp.classifier import MLPClassifier as MLPClassifier
+    from classicnets.networks.mlp.ensemble.estimators import (
+        MLPEnsembleClassifier as MLPEnsembleClassifier,
+    )
+    from classicnets.networks.mlp.ensemble.estimators import (
+        MLPEnsembleRegressor as MLPEnsembleRegressor,
+    )
     from classicnets.networks.mlp.perceptron import Perceptron as Perceptron
     from classicnets.networks.mlp.regressor import MLPRegressor as MLPRegressor
     from classicnets.networks.radial.estimators import GRNNRegressor as GRNNRegressor

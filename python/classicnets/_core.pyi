@@ -126,6 +126,28 @@ class Mlp:
     def gradient(self, examples: _Examples, call: _Call) -> tuple[float, _Array]: ...
     def normal_equations(self, examples: _Examples, call: _Call) -> _Array: ...
 
+class MlpEnsemble:
+    CHANNELS: int
+    def __init__(
+        self,
+        columns: tuple[list[int], list[int], list[int]],
+        knots: _Array,
+        weights: tuple[_Array, _Array],
+        sizes: list[int],
+        target_scaling: tuple[_Array, _Array] | None,
+    ) -> None: ...
+    def values(self, coded: _Array, call: _Call) -> _Array: ...
+    def log_probabilities(self, coded: _Array, call: _Call) -> _Array: ...
+    def decisions(self, coded: _Array, call: _Call) -> _Array: ...
+
+def fit_mlp_ensemble(
+    examples: tuple[_Array, _Array, _Array],
+    levels: list[int],
+    outputs: int,
+    request: tuple[int | None, list[int] | None, float, int],
+    call: _Call,
+) -> dict[str, Any]: ...
+
 class MlpTrainer:
     def __init__(
         self, network: Mlp, settings: object, rows_seen: int, resumed: _Resumed | None

@@ -28,9 +28,15 @@ macro_rules! either {
 }
 
 // After the macro, which it uses.
+mod ensemble;
 mod trainer;
 
 type Scaling<'py> = Option<(PyReadonlyArray1<'py, f64>, PyReadonlyArray1<'py, f64>)>;
+
+fn owned(scaling: Scaling) -> PyResult<Option<(Vec<f64>, Vec<f64>)>> {
+    let Some((offset, factor)) = scaling else { return Ok(None) };
+    Ok(Some((copied(slice(&offset)?)?, copied(slice(&factor)?)?)))
+}
 
 #[derive(FromPyObject)]
 struct Design<'py> {
@@ -64,10 +70,6 @@ impl Design<'_> {
             (_, name) => return unknown("output activation for this loss", name),
         };
         let hidden = self.function(&self.activation)?;
-        let owned = |scaling: Scaling| -> PyResult<_> {
-            let Some((offset, factor)) = scaling else { return Ok(None) };
-            Ok(Some((copied(slice(&offset)?)?, copied(slice(&factor)?)?)))
-        };
         let (input_scaling, target_scaling) =
             (owned(self.input_scaling)?, owned(self.target_scaling)?);
         Ok(mlp::Design { sizes: self.sizes, hidden, head, input_scaling, target_scaling })
@@ -80,15 +82,21 @@ enum Targets<'py> {
     Values(PyReadonlyArray2<'py, f64>),
 }
 
+impl Targets<'_> {
+    fn view(&self) -> PyResult<mlp::Targets<'_>> {
+        Ok(match self {
+            Self::Classes(classes) => mlp::Targets::Classes(slice(classes)?),
+            Self::Values(values) => mlp::Targets::Values(matrix(values)?),
+        })
+    }
+}
+
 #[derive(FromPyObject)]
 struct Examples<'py>(Rows<'py>, Targets<'py>, PyReadonlyArray1<'py, f64>);
 
 impl Examples<'_> {
     fn view(&self) -> PyResult<mlp::Examples<'_>> {
-        let targets = match &self.1 {
-            Targets::Classes(classes) => mlp::Targets::Classes(slice(classes)?),
-            Targets::Values(values) => mlp::Targets::Values(matrix(values)?),
-        };
+        let targets = self.1.view()?;
         Ok(mlp::Examples { source: self.0.source()?, targets, weights: slice(&self.2)? })
     }
 }
@@ -232,5 +240,7 @@ impl Mlp {
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Mlp>()?;
+    module.add_class::<ensemble::MlpEnsemble>()?;
+    module.add_function(wrap_pyfunction!(ensemble::fit_mlp_ensemble, module)?)?;
     module.add_class::<trainer::MlpTrainer>()
 }

@@ -1,6 +1,9 @@
 //! Rows as users give them, and what is known of their columns.
 
 pub mod coding;
+pub mod copies;
 pub mod features;
+pub mod knots;
+pub mod ramps;
 pub mod scaling;
 pub mod source;

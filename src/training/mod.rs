@@ -4,12 +4,14 @@
 //! full-batch solver, a [`Monitor`] is told the losses. It moves the [`Schedule`] on, applies
 //! the [`Stopping`] rule, keeps the weights that training should end on, and sees divergence.
 
+mod average;
 mod checkpoint;
 mod monitor;
 mod optimizer;
 mod schedule;
 mod stopping;
 
+pub use average::Average;
 pub use checkpoint::Checkpoint;
 pub use monitor::{Epoch, Evaluation, Monitor, Progress};
 pub use optimizer::{Optimizer, Step};

@@ -61,6 +61,7 @@ impl Optimizer {
             kind,
             rate,
             decay,
+            retained: T::ONE,
             epsilon,
             keep: [first, second].map(T::of),
             take: [1.0 - first, 1.0 - second].map(T::of),
@@ -81,12 +82,34 @@ pub struct Step<T> {
     kind: Kind,
     rate: T,
     decay: T,
+    retained: T,
     epsilon: T,
     keep: [T; 2],
     take: [T; 2],
 }
 
 impl<T: Real> Step<T> {
+    /// The same step, after which each weight that decays has also lost this share of itself,
+    /// whatever its gradient (Loshchilov and Hutter, "Decoupled Weight Decay Regularization", 2019).
+    pub fn shrinking(self, share: f64) -> Self {
+        Self { retained: T::of(1.0 - share), ..self }
+    }
+
+    /// Moves whole vectors of weights, which all decay.
+    #[inline(always)]
+    pub fn apply_to_all<S: Simd>(
+        &self,
+        simd: S,
+        weights: &mut [T],
+        gradient: &[T],
+        mut moments: [&mut [T]; 2],
+    ) {
+        for at in (0..weights.len()).step_by(lanes::<T, S>()) {
+            let (weight, gradient) = (load(simd, weights, at), load(simd, gradient, at));
+            store::<T, S>(self.apply(simd, weight, gradient, true, &mut moments, at), weights, at);
+        }
+    }
+
     /// The new value of one vector of weights, whose averages are at `at` in `moments`.
     /// `gradient` leaves out the L2 term, which is added here if the vector `decays`.
     #[inline(always)]
@@ -100,6 +123,7 @@ impl<T: Real> Step<T> {
         at: usize,
     ) -> Vector<T, S> {
         let gradient = if decays { weight.mul_add(self.decay, gradient) } else { gradient };
+        let weight = if decays { weight * self.retained } else { weight };
         // A dead neuron's gradient and averages decay for ever. They are cut to zero while even
         // their squares are still normal numbers.
         let faint = T::of(T::TINY.sqrt() * 1e3);

@@ -38,6 +38,31 @@ def test_a_supervised_kind_learns_from_unscaled_columns(arguments, figure, least
         np.testing.assert_allclose(shares, model.predict_proba(new), rtol=1e-7, atol=1e-44)
 
 
+@pytest.mark.parametrize(
+    "arguments", ["classifier --target kind", "regressor --target width --categorical kind"]
+)
+def test_an_ensemble_has_nothing_to_set(arguments):
+    plants(300).write_csv("plants.csv")
+    plants(200, seed=1).write_csv("new.csv")
+    ok(f"fit mlp-ensemble-{arguments} plants.csv --ignore code -o model --plot fit.png")
+    figures = json.loads(ok("evaluate model new.csv --json"))
+    assert figures.get("accuracy", 1) > 0.9 and figures.get("r2", 1) > 0.7
+    assert figures.keys() & {"accuracy", "r2"} and "n_members" in ok("info model --json")
+
+
+@pytest.mark.parametrize(
+    ("rows", "setting", "stops_early"),
+    [(300, "", True), (300, "--set early_stopping=false", False), (9, "", False)],
+)
+@pytest.mark.parametrize("kind", ["classifier --target kind", "regressor --target width"])
+def test_a_perceptron_stops_early_if_it_can_spare_the_rows(kind, rows, setting, stops_early):
+    plants(rows).write_csv("plants.csv")
+    run(f"fit mlp-{kind} plants.csv --columns mass --set max_iter=5 {setting} -o model")
+    network = classicnets.load("model").estimator_
+    assert (network.validation_loss_curve_ is not None) == stops_early
+    assert (network.best_loss_ is None) == stops_early
+
+
 def test_a_warning_is_one_plain_line():
     result = run("fit perceptron - --target y -o model", "a,b,y\n0,0,0\n0,1,1\n1,0,1\n1,1,0\n")
     assert result.exit_code == 0

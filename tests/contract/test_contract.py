@@ -221,7 +221,7 @@ DEGENERATE = {
 def test_degenerate_data_gives_finite_answers(case, dtype, kind, scale):
     X, y = DEGENERATE[kind](*case.data(rows=250, dtype=dtype))
     try:
-        results = answers(case.new(scale=scale).fit(X, y), X)
+        results = answers(case.scaled(scale).fit(X, y), X)
     except ValueError as error:
         # Gradient descent on unscaled values this large can only be refused.
         assert (kind, scale) == ("near 1e38", None)
@@ -236,8 +236,8 @@ def test_degenerate_data_gives_finite_answers(case, dtype, kind, scale):
 def test_scaling_makes_units_irrelevant(case, scale):
     X, y = case.data()
     other = X * [1e-5, 1, 3, 1e4, 1e8] + [0, 1e6, -5, 0, 1e9]
-    first, second = (case.new(scale=scale).fit(rows, y).predict(rows) for rows in (X, other))
-    np.testing.assert_allclose(first, second, atol=1e-6)
+    first, second = (case.scaled(scale).fit(rows, y).predict(rows) for rows in (X, other))
+    np.testing.assert_allclose(first, second, atol=max(1e-6, case.drift))
 
 
 @real_valued
@@ -254,7 +254,7 @@ def test_rows_of_weight_zero_have_no_say(case):
     weights = 1.0 * (np.arange(150) % 3 > 0)
     other_rows, other_y = np.where(weights[:, None], X, 50 * X), np.where(weights, y, y[::-1])
     first, second = (
-        case.new(scale="standard").fit(*data, sample_weight=weights)
+        case.scaled("standard").fit(*data, sample_weight=weights)
         for data in [(X, y), (other_rows, other_y)]
     )
     assert_same(answers(first, X), answers(second, X))

@@ -60,6 +60,8 @@ def mutate(chance, header, tensors):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_mutated_model_file_is_refused_or_scores(case, version, tmp_path, rounds=80):
+    if version < case.first_format:
+        pytest.skip("that format lacked this kind")
     chance, path, refused = random.Random(0), tmp_path / "model", 0
     for _ in range(rounds):
         path.write_bytes((SAVED / f"format{version}" / f"{case.name}.safetensors").read_bytes())

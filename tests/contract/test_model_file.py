@@ -49,12 +49,14 @@ def test_a_model_comes_back_whole(case, dtype, tmp_path):
 
 @pytest.mark.parametrize("version", range(1, model_file.FORMAT_VERSION + 1))
 def test_files_of_every_format_still_open(case, version):
+    if version < case.first_format:
+        pytest.skip("that format lacked this kind")
     stem = SAVED / f"format{version}" / case.name
     expected = json.loads(stem.with_suffix(".json").read_text())
     model = classicnets.load(stem.with_suffix(".safetensors"))
     got = answers(model, np.array(expected.pop("X")))
     for method, answer in expected.items():
-        np.testing.assert_allclose(got[method], answer, atol=1e-8, err_msg=method)
+        np.testing.assert_allclose(got[method], answer, atol=case.rounding, err_msg=method)
 
 
 def test_no_array_of_the_wrong_shape_gets_through(case, tmp_path):

@@ -61,6 +61,7 @@ def rows_learnt(model):
 
 
 @pytest.mark.usefixtures("eager_switching")
+@pytest.mark.parametrize("case", [c for c in CASES if hasattr(c.template, "partial_fit")], ids=str)
 def test_partial_fit_from_several_threads_keeps_every_batch(case):
     X, y = case.data(rows=30)
     declared = {"classes": [0, 1, 2]} if is_classifier(case.template) else {}

@@ -35,7 +35,9 @@ sys.stdout.buffer.write(pickle.dumps((classicnets.show_config()["simd"], found))
     assert used == level
     for case, theirs in zip(CASES, found, strict=True):
         for name, ours in answers(*case.fitted()).items():
-            np.testing.assert_allclose(theirs[name], ours, 1e-7, 1e-8, err_msg=f"{case} {name}")
+            np.testing.assert_allclose(
+                theirs[name], ours, 1e-7, case.drift, err_msg=f"{case} {name}"
+            )
 
 
 @pytest.mark.parametrize(

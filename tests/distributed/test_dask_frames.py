@@ -49,7 +49,7 @@ def test_every_network_trains_and_scores_as_in_one_process(case, scale, monkeypa
     monkeypatch.setattr(profile, "_MOST_TESTED", 400)
     monkeypatch.setattr("classicnets.networks.som.rows.PIECE_CELLS", 3000)
     y, rows = mixed.target(TABLE, case.template), partitioned(FRAME)
-    whole = case.new(scale=scale)
+    whole = case.scaled(scale)
     if "random_state" in whole.get_params():
         whole.set_params(random_state=0)
     trained = fit(clone(whole), rows, y, WEIGHTS)

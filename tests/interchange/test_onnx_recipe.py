@@ -35,7 +35,7 @@ def queries():
 @pytest.mark.parametrize("scale", ["auto", "robust"])
 def test_a_mixed_table_agrees(case, scale):
     frame = mixed.table()
-    model = case.new(scale=scale).fit(frame, mixed.target(frame, case.template))
+    model = case.scaled(scale).fit(frame, mixed.target(frame, case.template))
     assert_agrees(model, queries())
     empty = {name: cells[:0] for name, cells in feed(frame).items()}
     assert not any(map(len, session(model).run(None, empty)))
@@ -53,7 +53,7 @@ def test_gaps_among_numbers_agree(case, scale, dtype):
     later = case.data(40, dtype=dtype, seed=1)[0]
     later[::3, 0] = later[::4, 1] = later[5] = np.nan
     later[6, 2] = 1e20 if scale else 9
-    assert_agrees(case.new(scale=scale).fit(X, y), later)
+    assert_agrees(case.scaled(scale).fit(X, y), later)
 
 
 @pytest.mark.parametrize("missing", ["pass", "median", "error"])

@@ -17,6 +17,11 @@ class Case:
     # scikit-learn's checks that cannot apply, with the reason.
     inapplicable: dict = field(default_factory=dict)
     real_valued: bool = True
+    # The model format of the version that brought it.
+    first_format: int = 1
+    # How far one model's answers, and those of two fits, may differ between instruction sets.
+    rounding: float = 1e-8
+    drift: float = 1e-8
 
     def __str__(self):
         return self.name
@@ -27,6 +32,10 @@ class Case:
 
     def new(self, **parameters):
         return clone(self.template).set_params(**parameters)
+
+    def scaled(self, scale):
+        """One without the parameter always scales."""
+        return self.new(scale=scale) if hasattr(self.template, "scale") else self.new()
 
     def data(self, rows=300, features=5, dtype=np.float64, seed=0):
         random = np.random.RandomState(seed)
@@ -73,6 +82,20 @@ class HammingCase(Case):
         return lambda: large.predict(X ^ 85)
 
 
+@dataclass(frozen=True)
+class EnsembleCase(Case):
+    """It trains and scores in float32."""
+
+    first_format: int = 2
+    rounding: float = 1e-5
+    drift: float = 0.05
+
+    def long_job(self, model):
+        X, y = self.data(rows=5000, features=64)
+        model.set_params(n_members=50, hidden_layer_sizes=(300, 300), effort=100)
+        return lambda: model.fit(X, y)
+
+
 REORDERED = {
     f"check_sample_weight_equivalence_on_{form}_data": "repeats reorder the steps"
     for form in ("dense", "sparse")
@@ -94,4 +117,6 @@ CASES = [
         )
     ),
     Case(classicnets.Perceptron(max_iter=40), REORDERED),
+    EnsembleCase(classicnets.MLPEnsembleClassifier(3, hidden_layer_sizes=16, effort=0.2)),
+    EnsembleCase(classicnets.MLPEnsembleRegressor(3, hidden_layer_sizes=16, effort=0.2)),
 ]

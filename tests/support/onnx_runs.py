@@ -42,7 +42,8 @@ def run(model, X, dtype=None):
 
 def assert_agrees(model, X):
     is_single = (X.dtype if isinstance(X, np.ndarray) else model.model_.dtype) == np.float32
-    got, tolerance = run(model, X), 1e-4 if is_single else 1e-8
+    # An ensemble computes in float32 whatever its rows.
+    got, tolerance = run(model, X), 1e-4 if is_single or hasattr(model, "n_members") else 1e-8
     expected = {"prediction" if is_regressor(model) else "label": model.predict(X)}
     if hasattr(model, "predict_proba"):
         expected["probabilities"] = model.predict_proba(X)

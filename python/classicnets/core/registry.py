@@ -1,6 +1,6 @@
 """Every kind of network. A row here and a folder in `networks` are all that one needs.
 
-A folder may offer these hooks, which are imported only when they are used:
+The folder of its model may offer these hooks, which are imported only when they are used:
 
 | Module         | Function   | For                                                  |
 |----------------|------------|------------------------------------------------------|
@@ -41,7 +41,7 @@ class Kind(NamedTuple):
         return _imported(self.model)
 
     def hook(self, module: str, name: str) -> Any:
-        path = f"{_NETWORKS}.{self.model.partition('.')[0]}.{module}"
+        path = f"{_NETWORKS}.{self.model.rsplit('.', 2)[0]}.{module}"
         return getattr(import_module(path), name, None) if find_spec(path) else None
 
 
@@ -52,6 +52,18 @@ KINDS = (
         "mlp-classifier", "mlp.classifier.MLPClassifier", "mlp.model.MLPClassifierModel", "labels"
     ),
     Kind("mlp-regressor", "mlp.regressor.MLPRegressor", "mlp.model.MLPRegressorModel", "values"),
+    Kind(
+        "mlp-ensemble-classifier",
+        "mlp.ensemble.estimators.MLPEnsembleClassifier",
+        "mlp.ensemble.model.EnsembleClassifierModel",
+        "labels",
+    ),
+    Kind(
+        "mlp-ensemble-regressor",
+        "mlp.ensemble.estimators.MLPEnsembleRegressor",
+        "mlp.ensemble.model.EnsembleRegressorModel",
+        "values",
+    ),
     Kind("perceptron", "mlp.perceptron.Perceptron", "mlp.model.PerceptronModel", "labels"),
     Kind("som", "som.unsupervised.SOM", "som.model.SOMModel", None, needs_target=False),
     Kind(

@@ -11,7 +11,7 @@
 //! That is a dense layer over the transposed weights, so it runs on the same tiles as the forward
 //! pass. `f′` is found from the activation, so the sums need not be kept.
 
-use super::activation::Derivative;
+use super::activation::{Activation, Derivative};
 use super::forward::{Activations, Out, Workspace};
 use super::network::{Layout, Packed};
 use crate::error::Result;
@@ -44,9 +44,9 @@ impl Dropout {
     }
 }
 
-/// The weights of every layer but the first, transposed and without their bias.
+/// Each layer's weights, transposed and without their bias.
 pub(super) struct Transposed<T> {
-    /// Entry 0 is empty.
+    /// Entry 0 is empty unless the layout learns its inputs.
     pub layers: Vec<Packed>,
     pub values: Aligned<T>,
 }
@@ -54,14 +54,12 @@ pub(super) struct Transposed<T> {
 impl<T: Real> Transposed<T> {
     pub fn of(layout: &Layout, weights: &[T]) -> Result<Self> {
         let lanes = layout.level.lanes::<T>();
-        let mut layers = vec![Packed::new(0, 0, 0, lanes)];
-        for layer in &layout.layers[1..] {
-            layers.push(Packed::new(
-                layers[layers.len() - 1].end(),
-                layer.columns,
-                layer.rows - 1,
-                lanes,
-            ));
+        let mut layers: Vec<Packed> = Vec::new();
+        for layer in &layout.layers {
+            let inputs =
+                if layers.is_empty() && !layout.learns_inputs { 0 } else { layer.rows - 1 };
+            let start = layers.last().map_or(0, Packed::end);
+            layers.push(Packed::new(start, layer.columns, inputs, lanes));
         }
         let mut values = Aligned::filled(&[layers[layers.len() - 1].end()], T::ZERO)?;
         for (layer, transposed) in layout.layers.iter().zip(&layers) {
@@ -110,10 +108,14 @@ impl<T: Real> Workspace<T> {
         simd.vectorize(
             #[inline(always)]
             || {
-                for index in (1..layers.len()).rev() {
-                    let [earlier, later] = &mut self.deltas[index - 1..=index] else {
-                        unreachable!()
+                for index in (0..layers.len()).rev() {
+                    let (before, after) = self.deltas.split_at_mut(index);
+                    let (earlier, derivative) = match (before.last_mut(), &mut self.input_deltas) {
+                        (Some(earlier), _) => (earlier, derivative),
+                        (None, Some(inputs)) => (inputs, Activation::Identity.derivative(1.0)),
+                        (None, None) => return,
                     };
+                    let later = &after[0];
                     let (transposed, inputs) = (&layers[index], &self.activations[index]);
                     for first in (0..transposed.padded).step_by(transposed.panel) {
                         let (range, width) = transposed.panel_at(first);

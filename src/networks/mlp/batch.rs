@@ -58,6 +58,21 @@ impl<'a, T: Real> Backprop<'a, T> {
         self.update.gradient()
     }
 
+    /// Calls `visit` with each row's number in the last chunk, and the loss's gradient in its
+    /// inputs, if the layout learns them. At least `MAX_LANES` values of no meaning follow those.
+    #[inline(always)]
+    pub fn each_input_delta(&mut self, mut visit: impl FnMut(usize, &[T])) {
+        let mut first = 0;
+        for space in &mut self.spaces {
+            let space = space.get_mut().expect("no member panicked");
+            let Some(deltas) = &space.input_deltas else { return };
+            for row in 0..space.rows {
+                visit(first + row, &deltas.values[row * deltas.stride..]);
+            }
+            first += space.rows;
+        }
+    }
+
     /// Returns the batch's weighted loss and, after an update, the old weights' sum of squares.
     #[allow(clippy::too_many_arguments)]
     pub fn run(

@@ -84,6 +84,8 @@ pub(super) struct Workspace<T> {
     pub activations: Vec<Activations<T>>,
     /// For each layer, the loss's derivative in its sums. Empty unless training.
     pub deltas: Vec<Activations<T>>,
+    /// The same in the inputs, if the layout learns them.
+    pub input_deltas: Option<Activations<T>>,
     wide_row: Vec<f64>,
 }
 
@@ -103,6 +105,9 @@ impl<T: Real> Workspace<T> {
             rows: 0,
             activations: activations.collect::<Result<_>>()?,
             deltas: deltas.collect::<Result<_>>()?,
+            input_deltas: (training && layout.learns_inputs)
+                .then(|| Activations::new(rows, sizes[0], lanes, false))
+                .transpose()?,
             wide_row: filled(&[sizes[0]], 0.0)?,
         })
     }

@@ -7,6 +7,7 @@ mod activation;
 mod backward;
 mod batch;
 mod batch_major;
+pub mod ensemble;
 mod epoch;
 mod examples;
 mod forward;

@@ -38,7 +38,7 @@ impl Design {
         each.fold(0, usize::saturating_add)
     }
 
-    fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         require!(self.sizes.len() > 1 && !self.sizes.contains(&0), "every layer needs a neuron");
         let fits = |scaling: &Option<(Vec<f64>, Vec<f64>)>, len| {
             scaling.as_ref().is_none_or(|(offset, factor)| [offset.len(), factor.len()] == [len; 2])
@@ -106,6 +106,8 @@ pub(super) struct Layout {
     pub level: Level,
     /// Each layer's weights, with the bias as the last row.
     pub layers: Vec<Packed>,
+    /// Whether backpropagation goes on to the inputs, for a caller that learns them too.
+    pub learns_inputs: bool,
 }
 
 impl Layout {
@@ -115,7 +117,7 @@ impl Layout {
             let start = layers.last().map_or(0, Packed::end);
             layers.push(Packed::new(start, pair[0] + 1, pair[1], level.lanes::<T>()));
         }
-        Self { design, level, layers }
+        Self { design, level, layers, learns_inputs: false }
     }
 
     pub fn len(&self) -> usize {

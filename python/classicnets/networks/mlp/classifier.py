@@ -30,6 +30,8 @@ class MLPClassifier(ClassifierMixin, MultilayerPerceptron[MLPClassifierModel]):
     ----------------
     class_weight : None, "balanced" or dict
         A factor on each class's rows. "balanced" gives every class the same total weight.
+    early_stopping : bool or "auto"
+        "auto" is True if `validation_fraction` comes to 20 rows or more.
     dropout : float
         The share of hidden neurons silenced for each training row.
     scale : "auto", None, "standard", "minmax" or "robust"
@@ -69,7 +71,7 @@ class MLPClassifier(ClassifierMixin, MultilayerPerceptron[MLPClassifierModel]):
         warm_start: bool = False,
         momentum: float = 0.9,
         nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
+        early_stopping: bool | str = False,
         validation_fraction: float = 0.1,
         beta_1: float = 0.9,
         beta_2: float = 0.999,

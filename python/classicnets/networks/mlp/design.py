@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from numbers import Integral
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,10 +53,7 @@ class Design(NamedTuple):
         return _core.Mlp(self, weights[None])
 
     def matrices(self, weights: Array) -> list[Array]:
-        """Views of the flat weights: for each layer, a row for each input and then the biases."""
-        shapes = [(inputs + 1, outputs) for inputs, outputs in pairwise(self.sizes)]
-        pieces = np.split(weights, np.cumsum([rows * columns for rows, columns in shapes[:-1]]))
-        return [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)]
+        return matrices(self.sizes, weights)
 
     def layers(self, weights: Array) -> State:
         """`coefs` and `intercepts`, as views of the flat weights."""
@@ -66,6 +64,25 @@ class Design(NamedTuple):
         """1 for each flat weight that the L2 term counts, and 0 for each bias."""
         shapes = list(pairwise(self.sizes))
         return flat([np.ones(shape) for shape in shapes], [np.zeros(size) for _, size in shapes])
+
+
+def hidden_sizes(given: Any) -> list[int]:
+    sizes = [given] if isinstance(given, Integral) else list(given)
+    if not all(isinstance(size, Integral) and 0 < int(size) < 2**63 for size in sizes):
+        raise ValueError(f"hidden_layer_sizes must be > 0 and whole numbers, got {sizes}.")
+    return [int(size) for size in sizes]
+
+
+def matrices(sizes: list[int], weights: Array) -> list[Array]:
+    """Views of the flat weights: for each layer, a row for each input and then the biases."""
+    shapes = [(inputs + 1, outputs) for inputs, outputs in pairwise(sizes)]
+    pieces = np.split(
+        weights, np.cumsum([rows * columns for rows, columns in shapes[:-1]], dtype=int), axis=-1
+    )
+    return [
+        piece.reshape(weights.shape[:-1] + shape)
+        for piece, shape in zip(pieces, shapes, strict=True)
+    ]
 
 
 def flat(coefs: Sequence[Array], intercepts: Sequence[Array]) -> Array:

@@ -22,12 +22,15 @@ from classicnets.core.parameters import (
 )
 from classicnets.core.state import Array, State
 from classicnets.core.training import further_rows, training_rows
+from classicnets.networks.mlp.design import hidden_sizes
 from classicnets.networks.mlp.full_batch import MOST_LM_WEIGHTS
 from classicnets.networks.mlp.layered import LayeredNetwork, M
 from classicnets.networks.mlp.solvers import STOCHASTIC, Examples, Settings, Supply
 from classicnets.networks.mlp.supplier import Buffer, Supplier, validation_size
 
 ACTIVATIONS = [StrOptions({"identity", "logistic", "tanh", "relu"})]
+# The loss of fewer rows is mostly chance, and a table so small cannot spare them.
+_FEWEST_SET_ASIDE = 20
 
 
 def is_stochastic(model: "MultilayerPerceptron[Any]") -> bool:
@@ -49,7 +52,7 @@ class MultilayerPerceptron(LayeredNetwork[M]):
         "warm_start": ["boolean"],
         "momentum": [Interval(Real, 0, 1, closed="both")],
         "nesterovs_momentum": ["boolean"],
-        "early_stopping": ["boolean"],
+        "early_stopping": ["boolean", StrOptions({"auto"})],
         "validation_fraction": FRACTION,
         "beta_1": FRACTION,
         "beta_2": FRACTION,
@@ -101,8 +104,11 @@ class MultilayerPerceptron(LayeredNetwork[M]):
     @property
     def best_loss_(self) -> float | None:
         """The lowest training loss; None under early stopping, as in scikit-learn."""
-        losses = self.model_.loss_curve
-        return float(losses.min()) if len(losses) and not self.early_stopping else None
+        model, early = self.model_, self.early_stopping
+        stopped_early = model.validation_curves is not None if early == "auto" else early
+        return (
+            float(model.loss_curve.min()) if len(model.loss_curve) and not stopped_early else None
+        )
 
     @property
     def validation_loss_curve_(self) -> list[float] | None:
@@ -145,9 +151,12 @@ class MultilayerPerceptron(LayeredNetwork[M]):
                 held_out = None
                 if X_val is not None:
                     held_out = self._given_validation(state, X_val, y_val, sample_weight_val)
-                elif self.early_stopping:
+                elif self._sets_rows_aside(int(np.count_nonzero(supply.weights))):
                     supply, held_out = self._split(supply, random)
-            settings = self._settings(random)._replace(is_warm=bool(earlier))
+            is_early = bool(self.early_stopping) and held_out is not None
+            settings = self._settings(random)._replace(
+                is_warm=bool(earlier), early_stopping=is_early
+            )
             state = state | {"validation_curves": None}
             has_converged = self._train(state, settings, supply, held_out)
         if not has_converged:
@@ -167,7 +176,7 @@ class MultilayerPerceptron(LayeredNetwork[M]):
         self, X: Any, y: Any, sample_weight: Any, classes: Any, earlier: M | None
     ) -> Self:
         state, examples, random = self._prepare(X, y, sample_weight, classes, earlier)
-        settings = self._settings(random)._replace(epochs=1, early_stopping=False, resuming=True)
+        settings = self._settings(random)._replace(epochs=1, resuming=True)
         self._train(state, settings, examples)
         return self
 
@@ -177,7 +186,10 @@ class MultilayerPerceptron(LayeredNetwork[M]):
         targets.require(y, self)
         rows, state = training_rows(self, X, earlier, sample_weight)
         weights = validation.sample_weights(sample_weight, rows.shape[0])
-        hidden, random = self._hidden_sizes(), check_random_state(self.random_state)
+        hidden, random = (
+            hidden_sizes(self.hidden_layer_sizes),
+            check_random_state(self.random_state),
+        )
         if earlier:
             state, outputs = earlier.state(), earlier.n_outputs
             if hidden != (known := [len(bias) for bias in earlier.intercepts[:-1]]):
@@ -227,13 +239,6 @@ class MultilayerPerceptron(LayeredNetwork[M]):
             **self._head(state),
         }
 
-    def _hidden_sizes(self) -> list[int]:
-        given = self.hidden_layer_sizes
-        sizes = [given] if isinstance(given, Integral) else list(given)
-        if not all(isinstance(size, Integral) and int(size) > 0 for size in sizes):
-            raise ValueError(f"hidden_layer_sizes must be > 0 and whole numbers, got {sizes}.")
-        return [int(size) for size in sizes]
-
     def _check_solver(self, weights: int) -> None:
         # The weights, two moments, and the copies kept of the last whole epoch.
         memory.require_memory(weights * 8 * 8, f"hidden_layer_sizes with {weights:,} weights")
@@ -269,6 +274,11 @@ class MultilayerPerceptron(LayeredNetwork[M]):
         weights = validation.sample_weights(weights, rows.shape[0], "sample_weight_val")
         return self._examples(state, rows, y_val, weights, "y_val")
 
+    def _sets_rows_aside(self, rows: int) -> bool:
+        if self.early_stopping == "auto":
+            return self.validation_fraction * rows >= _FEWEST_SET_ASIDE
+        return bool(self.early_stopping)
+
     def _split(
         self, examples: Examples, random: np.random.RandomState
     ) -> tuple[Examples, Examples]:
@@ -300,7 +310,6 @@ class MultilayerPerceptron(LayeredNetwork[M]):
             nesterov=self.nesterovs_momentum,
             adam=(self.beta_1, self.beta_2, self.epsilon),
             dropout=self.dropout,
-            early_stopping=self.early_stopping,
             most_evaluations=self.max_fun,
         )
 
@@ -317,7 +326,7 @@ class MultilayerPerceptron(LayeredNetwork[M]):
         model.check_parameters()
         if model.scale not in (None, "auto"):
             raise ValueError("scale must be None: the weights are taken to apply to X as it is.")
-        if tuple(model._hidden_sizes()) != hidden:
+        if tuple(hidden_sizes(model.hidden_layer_sizes)) != hidden:
             raise ValueError(
                 f"hidden_layer_sizes does not match coefs, whose hidden layers are {hidden}."
             )

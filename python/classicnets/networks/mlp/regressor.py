@@ -29,6 +29,8 @@ class MLPRegressor(RegressorMixin, MultilayerPerceptron[MLPRegressorModel]):
     ----------------
     output_activation : "identity", "logistic", "tanh" or "relu"
         The output layer's function, under the squared error.
+    early_stopping : bool or "auto"
+        "auto" is True if `validation_fraction` comes to 20 rows or more.
     dropout : float
         The share of hidden neurons silenced for each training row.
     scale : "auto", None, "standard", "minmax" or "robust"
@@ -70,7 +72,7 @@ class MLPRegressor(RegressorMixin, MultilayerPerceptron[MLPRegressorModel]):
         warm_start: bool = False,
         momentum: float = 0.9,
         nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
+        early_stopping: bool | str = False,
         validation_fraction: float = 0.1,
         beta_1: float = 0.9,
         beta_2: float = 0.999,

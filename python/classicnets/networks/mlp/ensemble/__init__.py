@@ -1,0 +1,1 @@
+"""A few perceptrons with a recipe for tables, averaged."""

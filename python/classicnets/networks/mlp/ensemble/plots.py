@@ -1,0 +1,9 @@
+"""Pictures of an ensemble."""
+
+from typing import Any
+
+from classicnets.toolkits.drawing.panels import Summary
+
+
+def summary(model: Any, X: Any, y: Any) -> Summary:
+    return Summary().with_losses(model).with_answers(model, X, y)

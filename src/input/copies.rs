@@ -1,0 +1,133 @@
+//! Rows that repeat.
+//!
+//! Identical rows with one target are copies and leave together: a copy left behind would make
+//! the narrowest spread look perfect. But in a table of a few categories, which its rows fill many
+//! times over, queries will be rows already seen. There repeats are observations, and one leaves.
+
+use std::cmp::Ordering;
+
+use crate::error::{Result, collected, copied, filled, require, reserve};
+use crate::matrix::Data;
+use crate::runtime::Runtime;
+
+/// No pattern that counts has this mark.
+pub const NO_MARK: u32 = u32::MAX >> 2;
+
+/// A pattern and its copies.
+#[derive(Debug, Clone, Copy)]
+pub struct Group {
+    pub pattern: usize,
+    pub weight: f64,
+}
+
+/// The patterns of positive weight, grouped. The groups' order does not depend on the rows'.
+pub struct Copies {
+    pub groups: Vec<Group>,
+    /// Each pattern's group.
+    pub marks: Vec<u32>,
+    /// Whether repeats are observations.
+    pub counts_repeats: bool,
+}
+
+impl Copies {
+    pub fn of(runtime: &Runtime, patterns: Data, targets: Data, weights: &[f64]) -> Result<Self> {
+        require!(
+            [targets.rows(), weights.len()] == [patterns.rows(); 2],
+            "one target and one weight a pattern are needed"
+        );
+        let mut order = collected((0..patterns.rows()).filter(|&row| weights[row] > 0.0))?;
+        require!(!order.is_empty(), "at least one pattern must have a weight above zero");
+        require!(order.len() < NO_MARK as usize, "there are too many patterns");
+        sort(runtime, &mut order, &|a, b| {
+            compare(patterns, a, b).then_with(|| compare(targets, a, b))
+        })?;
+        let cells = || order.chunk_by(|&a, &b| compare(patterns, a, b).is_eq());
+        let distinct = collected(cells().map(|same_row| same_row[0]))?;
+        let counts_repeats = weights.iter().sum::<f64>() >= 4.0 * distinct.len() as f64
+            && fills_its_categories(patterns, &distinct);
+        let (mut marks, mut groups) = (filled(&[patterns.rows()], NO_MARK)?, Vec::new());
+        for copies in
+            cells().flat_map(|same_row| same_row.chunk_by(|&a, &b| compare(targets, a, b).is_eq()))
+        {
+            copies.iter().for_each(|&copy| marks[copy] = groups.len() as u32);
+            reserve(&mut groups, 1)?;
+            let weight = copies.iter().map(|&copy| weights[copy]).sum();
+            groups.push(Group { pattern: copies[0], weight });
+        }
+        Ok(Self { groups, marks, counts_repeats })
+    }
+
+    /// At most `most` groups, at even steps through the order of the targets, which keeps every
+    /// class's share.
+    pub fn sample(&self, targets: Data, most: usize) -> Result<Vec<Group>> {
+        require!(targets.rows() == self.marks.len(), "one target a pattern is needed");
+        let mut groups = copied(&self.groups)?;
+        groups.sort_unstable_by(|a, b| {
+            let by_mark = || self.marks[a.pattern].cmp(&self.marks[b.pattern]);
+            compare(targets, a.pattern, b.pattern).then_with(by_mark)
+        });
+        let most = most.min(groups.len());
+        collected((0..most).map(|n| groups[(2 * n + 1) * groups.len() / (2 * most)]))
+    }
+
+    /// How many observations each group is. Past `PLENTY` in all, they stand for several repeats.
+    pub fn observations(&self) -> impl Iterator<Item = usize> {
+        const PLENTY: f64 = (1 << 17) as f64;
+        let total: f64 = self.groups.iter().map(|group| group.weight).sum();
+        let share = if self.counts_repeats { (PLENTY / total).min(1.0) } else { 0.0 };
+        self.groups.iter().map(move |group| ((group.weight * share).round() as usize).max(1))
+    }
+}
+
+/// Whether each column has few values, and the distinct rows are a good part of their
+/// combinations: at least the square root of the number that the columns' entropies allow.
+fn fills_its_categories(patterns: Data, distinct: &[usize]) -> bool {
+    const MOST_CATEGORIES: usize = 32;
+    let (rows, mut entropy) = (distinct.len() as f64, 0.0);
+    for column in 0..patterns.columns() {
+        let mut counts: Vec<(f64, f64)> = Vec::new();
+        for value in distinct.iter().map(|&row| patterns.get(row, column)) {
+            match counts.iter().position(|&(seen, _)| compare_cells(seen, value).is_eq()) {
+                Some(at) => counts[at].1 += 1.0,
+                None if counts.len() == MOST_CATEGORIES => return false,
+                None => counts.push((value, 1.0)),
+            }
+        }
+        entropy += counts.iter().map(|(_, count)| count / rows * (rows / count).ln()).sum::<f64>();
+        if entropy > 2.0 * rows.ln() + 1e-9 {
+            return false;
+        }
+    }
+    true
+}
+
+/// Orders two rows as a dictionary would, with gaps last.
+pub fn compare(data: Data, a: usize, b: usize) -> Ordering {
+    fn of_rows<T: Copy + Into<f64>>(a: &[T], b: &[T]) -> Ordering {
+        let mut orders = a.iter().zip(b).map(|(&a, &b)| compare_cells(a.into(), b.into()));
+        orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    }
+    match data {
+        Data::Single(matrix) => of_rows(matrix.row(a), matrix.row(b)),
+        Data::Double(matrix) => of_rows(matrix.row(a), matrix.row(b)),
+    }
+}
+
+fn compare_cells(a: f64, b: f64) -> Ordering {
+    a.partial_cmp(&b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan()))
+}
+
+/// Sorts in pieces short enough for a cancellation to be seen between them.
+fn sort(
+    runtime: &Runtime,
+    rows: &mut [usize],
+    order: &dyn Fn(usize, usize) -> Ordering,
+) -> Result<()> {
+    runtime.check()?;
+    if rows.len() <= 1 << 16 {
+        rows.sort_unstable_by(|&a, &b| order(a, b));
+        return Ok(());
+    }
+    let (low, _, high) = rows.select_nth_unstable_by(rows.len() / 2, |&a, &b| order(a, b));
+    sort(runtime, low, order).and_then(|()| sort(runtime, high, order))
+}
