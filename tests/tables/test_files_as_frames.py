@@ -85,6 +85,16 @@ def test_a_network_fitted_on_a_mixed_frame_serves_every_command():
             np.testing.assert_array_equal(around.predict(row), network.predict(row))
 
 
+def test_postcodes_declared_as_text_are_categories_and_prices_are_numbers():
+    codes, prices = ["00501", "10001", "94105"] * 20, [f"{n}.50" for n in range(60)]
+    rows = written(pl.DataFrame({"zip": codes, "price": prices}), np.arange(60) % 3, "parquet")
+    ok(f"fit pnn {rows} --target y -o model")
+    assert [column["kind"] for column in classicnets.load("model").columns_] == [
+        "category",
+        "number",
+    ]
+
+
 def test_info_names_the_scaling_that_auto_stood_for():
     classicnets.save(classicnets.SOM((2, 2)).fit(mixed.table()), "model")
     assert "Scaling: standard (chosen automatically)" in ok("info model")

@@ -40,12 +40,21 @@ def kind_of(block: Block, position: int) -> str:
     if isinstance(column.dtype, pl.List | pl.Array) and column.dtype.inner.is_numeric():
         return "vector"
     if column.dtype == pl.String:
+        if block.table.declares_text and _are_codes(column):
+            return "category"
         if column.cast(pl.Float64, strict=False).null_count() == column.null_count():
             return "number"
         if kind := _kind_of_text(block, position):
             return kind
     _refuse_free_text(block, position)
     return "category"
+
+
+def _are_codes(text: pl.Series) -> bool:
+    """Repeated strings of digits, such as postcodes."""
+    counts = text.drop_nulls().alias("value").value_counts()
+    are_digits = len(counts) > 0 and counts["value"].str.contains(r"^\d+$").all()
+    return are_digits and not identifies(counts["count"].to_list())
 
 
 def _refuse_free_text(block: Block, position: int) -> None:

@@ -25,6 +25,8 @@ class _HeldTable(Table):
 class FrameTable(_HeldTable):
     """A Polars or pandas data frame, or an Arrow table, batch or stream."""
 
+    declares_text = True
+
     def __init__(self, frame: Any, source: str = "X") -> None:
         if isinstance(frame, pl.LazyFrame):
             frame = frame.collect()

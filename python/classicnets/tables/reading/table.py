@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -30,6 +30,8 @@ class Table:
     # Whether every cell is text because the format has no types.
     is_untyped: bool = False
     row_word: str = "row"
+    # Whether a column is text only because its author chose so, unlike a workbook's.
+    declares_text: ClassVar[bool] = False
     # Columns that the format says are no measurements. They are inputs only if asked for.
     annotations: tuple[int, ...] = ()
     # The empty rows that have been skipped among the data so far.

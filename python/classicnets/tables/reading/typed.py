@@ -16,6 +16,7 @@ from classicnets.tables.reading.table import Block, Table, block_rows, counted, 
 
 
 class _ScannedTable(Table):
+    declares_text = True
     _format: str
 
     def __init__(self, path: str, options: ReadOptions) -> None:
