@@ -1,6 +1,7 @@
 """Run the benchmarks and print their table: `python benches/run.py [SUITE ...]`.
 
-A suite is a module `bench_<name>.py` here whose `rows()` yields `harness.Row`s.
+A suite is a module `bench_<name>.py` here whose `rows()` yields `harness.Row`s, or
+`quality`, which prints a table of its own.
 """
 
 import multiprocessing
@@ -15,12 +16,17 @@ from classicnets import _core
 
 
 def run_suite(suite: str, peak: float) -> None:
+    if suite == "quality":
+        print()
+        import_module(suite).main([])
+        return
     for row in import_module(f"bench_{suite}").rows():
         print(table_line(row.cells(peak)), flush=True)
 
 
 def main(chosen: list[str]) -> None:
     suites = sorted(path.stem[len("bench_") :] for path in Path(__file__).parent.glob("bench_*.py"))
+    suites.append("quality")
     if unknown := set(chosen) - set(suites):
         sys.exit(f"No suite is called {', '.join(unknown)}. Choose from: {', '.join(suites)}.")
     config = classicnets.show_config()

@@ -1,5 +1,6 @@
 //! PNN and GRNN.
 
+mod search;
 mod segments;
 mod shards;
 
@@ -35,13 +36,15 @@ impl Pnn {
         classes: usize,
         priors: Option<PyReadonlyArray1<f64>>,
         costs: Option<PyReadonlyArray2<f64>>,
+        floor: f64,
         call: Call,
     ) -> PyResult<Self> {
         let (patterns, weights, labels) = (patterns.data()?, slice(&weights)?, slice(&labels)?);
         let (gain, priors, costs) =
             (slice(&gain)?, optional_slice(&priors)?, optional_slice(&costs)?);
         call.run(py, |runtime| {
-            radial::Pnn::new(runtime, patterns, gain, weights, labels, classes, priors, costs)
+            radial::Pnn::new(runtime, patterns, gain, weights, labels, classes, priors, costs)?
+                .with_floor(floor)
                 .map(|network| Self(network.into()))
         })
     }
@@ -188,84 +191,6 @@ impl Grnn {
     }
 }
 
-#[derive(FromPyObject)]
-enum Network<'py> {
-    Pnn(Bound<'py, Pnn>),
-    Grnn(Bound<'py, Grnn>),
-}
-
-impl Network<'_> {
-    fn validated(&self) -> &dyn radial::Validated {
-        match self {
-            Self::Pnn(network) => &*network.get().0,
-            Self::Grnn(network) => &*network.get().0,
-        }
-    }
-}
-
-#[pyclass(frozen, module = "classicnets._core")]
-struct HeldOut(radial::HeldOut);
-
-#[pymethods]
-impl HeldOut {
-    #[new]
-    fn new(
-        py: Python<'_>,
-        patterns: Table,
-        targets: Table,
-        weights: PyReadonlyArray1<f64>,
-        most: usize,
-        call: Call,
-    ) -> PyResult<Self> {
-        let (patterns, targets, weights) = (patterns.data()?, targets.data()?, slice(&weights)?);
-        call.run(py, |runtime| {
-            radial::HeldOut::new(runtime, patterns, targets, weights, most).map(Self)
-        })
-    }
-
-    fn __len__(&self) -> usize {
-        self.0.trials()
-    }
-
-    fn nearest<'py>(&self, py: Python<'py>, network: Network, call: Call) -> PyResult<Vector<'py>> {
-        let network = network.validated();
-        Ok(PyArray1::from_vec(py, call.run(py, |runtime| self.0.nearest(runtime, network))?))
-    }
-
-    /// For each spread: the score, the risk and the squared error.
-    fn evaluate<'py>(
-        &self,
-        py: Python<'py>,
-        network: Network,
-        spreads: Vec<f64>,
-        call: Call,
-    ) -> PyResult<Matrix<'py>> {
-        let network = network.validated();
-        let evaluations = call.run(py, |runtime| self.0.evaluate(runtime, network, &spreads))?;
-        into_matrix(
-            py,
-            evaluations.iter().flat_map(|v| [v.score, v.risk, v.squared_error]).collect(),
-            3,
-        )
-    }
-
-    fn loss_and_gradient<'py>(
-        &self,
-        py: Python<'py>,
-        network: Network,
-        patterns: Table,
-        gain: PyReadonlyArray1<f64>,
-        spread: f64,
-        call: Call,
-    ) -> PyResult<(f64, Vector<'py>)> {
-        let (network, patterns, gain) = (network.validated(), patterns.data()?, slice(&gain)?);
-        let (loss, gradient) = call.run(py, |runtime| {
-            self.0.loss_and_gradient(runtime, network, patterns, gain, spread)
-        })?;
-        Ok((loss, PyArray1::from_vec(py, gradient)))
-    }
-}
-
 /// Each pattern's weight under the priors. A shard passes the `class_weights` of all the patterns.
 #[pyfunction]
 #[pyo3(signature = (weights, labels, priors, class_weights=None))]
@@ -283,10 +208,10 @@ fn weights_under_priors<'py>(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    search::register(module)?;
     segments::register(module)?;
     shards::register(module)?;
     module.add_function(wrap_pyfunction!(weights_under_priors, module)?)?;
     module.add_class::<Pnn>()?;
-    module.add_class::<Grnn>()?;
-    module.add_class::<HeldOut>()
+    module.add_class::<Grnn>()
 }

@@ -55,6 +55,15 @@ impl Space {
         }
     }
 
+    /// Fills `out` with the point of each row.
+    pub fn points(&self, data: Data, out: &mut [f64]) -> Result<()> {
+        data.require_columns(self.dims())?;
+        data.check(self.allows_missing)?;
+        let points = out.chunks_exact_mut(self.dims()).zip(0..data.rows());
+        points.for_each(|(point, row)| self.read(data, row, point));
+        Ok(())
+    }
+
     /// The distance that users see, from the engine's separation.
     pub fn distance(&self, separation: f64) -> f64 {
         self.metric.distance(Plain, separation)

@@ -95,7 +95,7 @@ def test_foreign_files_say_so(path):
         (lambda header, _: header["content"]["model"].update(fit=1), "fit is no field"),
         (lambda header, _: header["content"]["model"].update(spread=-1), "spread_"),
         (lambda _, tensors: tensors["pattern_classes"].fill(2), "not a class"),
-        (lambda _, tensors: tensors["patterns"].fill(np.nan), "finite"),
+        (lambda _, tensors: tensors["patterns"].fill(np.inf), "finite"),
         (lambda _, tensors: tensors.update(pattern_weights=np.ones(2)), "2 patterns"),
         (lambda _, tensors: tensors["texts.ends"].fill(7), "table of texts"),
     ],

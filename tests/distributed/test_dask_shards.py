@@ -38,6 +38,15 @@ def assert_sharded_alike(model, rows, y, weights, queries, methods, tolerance=1e
     return whole, sharded
 
 
+@pytest.mark.parametrize("metric", ["learned", "euclidean", "cosine"])
+def test_shards_carry_the_metric_and_the_floor(metric):
+    model = cn.PNNClassifier(priors=[0.1, 0.3, 0.6], metric=metric)
+    whole, sharded = assert_sharded_alike(model, X, LABELS, WEIGHTS, QUERIES, PNN_METHODS)
+    assert (sharded.metric_, whole.floor_ > 0) == (metric, True)
+    with pytest.raises(ValueError, match="max_patterns must be None"):
+        shard(model.set_params(max_patterns=9), cut(X), LABELS)
+
+
 def test_a_sharded_pnn_equals_the_whole(workers):
     costs = [[0, 1, 1], [5, 0, 1], [40, 9, 0]]
     model = cn.PNNClassifier(0.7, "standard", priors=[0.1, 0.3, 0.6], costs=costs)
@@ -88,6 +97,7 @@ def test_a_sample_chooses_the_spread_and_all_the_rows_the_scaling():
     sharded = shard(model, cut(X), LABELS, buffer_size=8000)
     assert_allclose(sharded.feature_scale_, X.std(axis=0), rtol=1e-12)
     whole = cn.PNNClassifier(sharded.spread_, "standard").fit(X, LABELS)
+    whole.floor_ = sharded.floor_
     whole.feature_widths_ = sharded.feature_widths_
     assert_same(predict(sharded, QUERIES, "predict_proba"), whole.predict_proba(QUERIES))
     assert whole.loo_score_ > 0.8

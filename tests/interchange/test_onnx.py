@@ -70,7 +70,10 @@ def test_radial_networks_agree(kind, dtype):
         PNNClassifier(1e-6).fit(X, y, weights),
         PNNClassifier(0.3, "minmax", priors=[0.7, 0, 0.3]).fit(X, y, weights),
         PNNClassifier(0.5, "standard", "uniform", costs, per_feature=True).fit(X, y),
+        PNNClassifier(costs=costs, metric="euclidean", max_patterns=50).fit(X, y, weights),
+        PNNClassifier(0.3, "standard", metric="cosine").fit(X, y),
         GRNNRegressor().fit(X, targets[:, 0]),
+        GRNNRegressor(max_patterns=50).fit(X, targets),
         GRNNRegressor(0.5, "standard").fit(X, targets[:, 1], weights),
         GRNNRegressor(1e-200).fit(X, targets, weights),
     ):

@@ -18,7 +18,7 @@ folder = Path(__file__).parent / f"format{FORMAT_VERSION}"
 folder.mkdir(exist_ok=True)
 for case in CASES:
     if not (path := folder / f"{case.name}.safetensors").exists():
-        classicnets.save(case.fitted(rows=30)[0], path)
+        classicnets.save(case.fitted(rows=60)[0], path)
         X = case.data(rows=4, seed=1)[0]
         found = {"X": X, **answers(classicnets.load(path), X)}
         path.with_suffix(".json").write_text(json.dumps({k: v.tolist() for k, v in found.items()}))

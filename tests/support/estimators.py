@@ -101,11 +101,9 @@ REORDERED = {
     for form in ("dense", "sparse")
 }
 CASES = [
-    Case(
-        classicnets.PNNClassifier(),
-        {"check_classifiers_train": "compares finite log-probabilities with the log of zero"},
-    ),
-    Case(classicnets.GRNNRegressor()),
+    # The metric is learnt in float32.
+    Case(classicnets.PNNClassifier(), drift=2e-3),
+    Case(classicnets.GRNNRegressor(), drift=2e-3),
     Case(classicnets.SOM(n_epochs=5)),
     Case(classicnets.SOMClassifier(n_epochs=5)),
     Case(classicnets.SOMRegressor(n_epochs=5)),

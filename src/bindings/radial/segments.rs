@@ -29,12 +29,13 @@ impl SegmentedPnn {
         gain: PyReadonlyArray1<f64>,
         priors: Option<PyReadonlyArray1<f64>>,
         costs: Option<PyReadonlyArray2<f64>>,
+        floor: f64,
     ) -> PyResult<Self> {
         let parts =
             parts.iter().map(|(segment, codes)| Ok((segment.get().0.clone(), slice(codes)?)));
         let parts = parts.collect::<PyResult<Vec<_>>>()?;
         let (priors, costs) = (optional_slice(&priors)?, optional_slice(&costs)?);
-        Ok(Self(segments::SegmentedPnn::new(&parts, classes, slice(&gain)?, priors, costs)?))
+        Ok(Self(segments::SegmentedPnn::new(&parts, classes, slice(&gain)?, priors, costs, floor)?))
     }
 
     fn probabilities<'py>(

@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 use super::{Matrix, Vector};
 use crate::bindings::arrays::{into_matrix, matrix, optional_slice, slice};
 use crate::bindings::call::unknown;
+use crate::networks::radial::Floor;
 use crate::networks::radial::shards::{self, Accuracy, Kind};
 
 type Partial<'py> = PyReadonlyArray2<'py, f64>;
@@ -33,6 +34,21 @@ fn merge_partials<'py>(
         (parts.iter().map(matrix).collect::<PyResult<Vec<_>>>()?, kind_named(kind)?);
     let merged = py.detach(|| shards::merge(kind, &parts, spread))?;
     into_matrix(py, merged, parts[0].columns())
+}
+
+/// `priors` has each class's share of the weight.
+#[pyfunction]
+fn lift_partials<'py>(
+    py: Python<'py>,
+    merged: Partial,
+    spread: f64,
+    kind: &str,
+    floor: f64,
+    priors: Vec<f64>,
+) -> PyResult<Matrix<'py>> {
+    let (merged, kind) = (matrix(&merged)?, kind_named(kind)?);
+    let floor = Floor::new(floor, priors.into_iter())?;
+    into_matrix(py, py.detach(|| shards::lifted(kind, merged, spread, &floor))?, merged.columns())
 }
 
 #[pyfunction]
@@ -86,6 +102,7 @@ fn finish_moments<'py>(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(merge_partials, module)?)?;
+    module.add_function(wrap_pyfunction!(lift_partials, module)?)?;
     module.add_function(wrap_pyfunction!(finish_probabilities, module)?)?;
     module.add_function(wrap_pyfunction!(finish_log_probabilities, module)?)?;
     module.add_function(wrap_pyfunction!(finish_log_densities, module)?)?;

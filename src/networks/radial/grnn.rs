@@ -7,7 +7,7 @@
 
 use super::shards::Scope;
 use super::targets::Output;
-use super::{Evaluation, Layer, Shape, Validated, gamma};
+use super::{Evaluation, FLOORS, Layer, Shape, Validated, gamma};
 use crate::error::{Result, collected, copied, filled, require, reserve};
 use crate::matrix::{Data, Matrix};
 use crate::pairwise::Query;
@@ -244,7 +244,11 @@ impl Validated for Grnn {
         _: SumError,
     ) -> (Evaluation, bool) {
         let squared_error = self.errors(pattern, sums);
-        (Evaluation { score: 1.0 - squared_error, risk: squared_error, squared_error }, true)
+        let losses = [squared_error; FLOORS.len()];
+        (
+            Evaluation { score: 1.0 - squared_error, risk: squared_error, squared_error, losses },
+            true,
+        )
     }
 
     fn loss(&self, pattern: usize, _: f64, sums: &mut [f64]) -> f64 {

@@ -1,32 +1,27 @@
 //! Cross-validating a network on its own patterns, each left out in turn.
-//!
-//! Identical rows with one target are copies and leave together: a copy left behind would make
-//! the narrowest spread look perfect. But in a table of a few categories, which its rows fill many
-//! times over, queries will be rows already seen. There repeats are observations, and one leaves.
 
-use std::cmp::Ordering;
 use std::f64::consts::LN_2;
 
-use super::{Layer, SINGLE_TOLERANCE, gamma, gather};
-use crate::error::{Result, collected, filled, require, reserve};
+use super::{FLOORS, Layer, SINGLE_TOLERANCE, gamma, gather};
+use crate::error::{Result, collected, copied, filled, require};
+use crate::input::copies::{Copies, Group, NO_MARK};
 use crate::matrix::{Data, Matrix};
 use crate::pairwise::scatter::Scatter;
 use crate::pairwise::sums::{KernelSums, SumError, Sums};
 use crate::pairwise::{LeaveOut, Query};
 use crate::runtime::Runtime;
 
-/// No pattern that counts has this mark.
-const NO_MARK: u32 = u32::MAX >> 2;
-
 /// How well a left-out pattern was answered, or the weighted mean of that over many.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Evaluation {
     /// Accuracy, or R².
     pub score: f64,
-    /// What the search minimises: the error rate under the priors and costs, or 1 - R².
+    /// The error rate under the priors and costs, or 1 - R².
     pub risk: f64,
-    /// The Brier score, which breaks ties in the risk.
+    /// The Brier score, or 1 - R².
     pub squared_error: f64,
+    /// What the search minimises: the log loss under each of [`FLOORS`], or 1 - R².
+    pub losses: [f64; FLOORS.len()],
 }
 
 /// What leave-one-out asks of a network. `sums` lack weight `removed` of `pattern` and its copies.
@@ -55,12 +50,15 @@ pub trait Validated: Sync {
 #[derive(Clone, Copy)]
 struct Trial {
     pattern: usize,
+    /// How much it counts in a mean over the trials, before any priors.
+    share: f64,
+    /// That of the pattern and its copies.
     weight: f64,
     /// All of `weight`, or 1.
     removed: f64,
 }
 
-/// A sample of patterns to leave out. It does not depend on the order of the rows.
+/// A sample of patterns to leave out, each with its [copies](crate::input::copies).
 pub struct HeldOut {
     /// Patterns with the same mark leave together.
     marks: Vec<u32>,
@@ -71,47 +69,32 @@ pub struct HeldOut {
 }
 
 impl HeldOut {
-    pub fn new(
-        runtime: &Runtime,
-        patterns: Data,
-        targets: Data,
-        weights: &[f64],
-        most: usize,
-    ) -> Result<Self> {
+    /// `points` are the network's patterns. Without `copies`, all the trials leave together.
+    pub fn new(copies: Option<&Copies>, points: Data, chosen: &[Group]) -> Result<Self> {
+        let marks = match copies {
+            Some(copies) => copied(&copies.marks)?,
+            None => {
+                let mut marks = filled(&[points.rows()], 0)?;
+                chosen
+                    .iter()
+                    .filter(|t| t.pattern < points.rows())
+                    .for_each(|t| marks[t.pattern] = 1);
+                marks
+            }
+        };
+        let is_pattern = |trial: &Group| marks.get(trial.pattern).is_some_and(|&m| m != NO_MARK);
         require!(
-            [targets.rows(), weights.len()] == [patterns.rows(); 2],
-            "one target and one weight a pattern are needed"
+            marks.len() == points.rows() && !chosen.is_empty() && chosen.iter().all(is_pattern),
+            "the trials must be some of the patterns"
         );
-        let mut order = collected((0..patterns.rows()).filter(|&row| weights[row] > 0.0))?;
-        require!(most > 0 && !order.is_empty(), "there is no pattern to leave out");
-        sort(runtime, &mut order, &|a, b| {
-            compare(patterns, a, b).then_with(|| compare(targets, a, b))
-        })?;
-        let cells = || order.chunk_by(|&a, &b| compare(patterns, a, b).is_eq());
-        let distinct = collected(cells().map(|same_row| same_row[0]))?;
-        let counts_repeats = weights.iter().sum::<f64>() >= 4.0 * distinct.len() as f64
-            && fills_its_categories(patterns, &distinct);
-        let (mut marks, mut trials) = (filled(&[patterns.rows()], NO_MARK)?, Vec::new());
-        for copies in
-            cells().flat_map(|same_row| same_row.chunk_by(|&a, &b| compare(targets, a, b).is_eq()))
-        {
-            copies.iter().for_each(|&copy| marks[copy] = trials.len() as u32);
-            let weight: f64 = copies.iter().map(|&copy| weights[copy]).sum();
-            let removed = if counts_repeats && weight > 1.5 { 1.0 } else { weight };
-            reserve(&mut trials, 1)?;
-            trials.push(Trial { pattern: copies[0], weight, removed });
-        }
-        if trials.len() > most {
-            runtime.check()?;
-            // Even steps through the order of the targets keep every class's share.
-            trials.sort_unstable_by(|a, b| {
-                let by_mark = || marks[a.pattern].cmp(&marks[b.pattern]);
-                compare(targets, a.pattern, b.pattern).then_with(by_mark)
-            });
-            trials = collected((0..most).map(|n| trials[(2 * n + 1) * trials.len() / (2 * most)]))?;
-        }
-        let points = gather(patterns, trials.iter().map(|trial| trial.pattern))?;
-        Ok(Self { marks, trials, points, dims: patterns.columns() })
+        let trials = collected(chosen.iter().map(|&Group { pattern, weight: share }| {
+            let weight = copies.map_or(0.0, |copies| copies.groups[marks[pattern] as usize].weight);
+            let leaves_one = copies.is_some_and(|copies| copies.counts_repeats) && weight > 1.5;
+            Trial { pattern, share, weight, removed: if leaves_one { 1.0 } else { weight } }
+        }))?;
+        let dims = points.columns();
+        let points = gather(points, trials.iter().map(|trial| trial.pattern))?;
+        Ok(Self { marks, trials, points, dims })
     }
 
     /// The distances from a few hundred trials to the nearest pattern that stays.
@@ -151,15 +134,19 @@ impl HeldOut {
             (out[0], is_certain) = network.evaluate(trial.pattern, trial.removed, sums, error);
             is_certain
         })?;
-        let total: f64 = self.trials.iter().map(|trial| trial.weight).sum();
+        let total: f64 = self.trials.iter().map(|trial| trial.share).sum();
         let mut means = vec![Evaluation::default(); spreads.len()];
         for ((trial, share), evaluations) in
             self.trials.iter().zip(self.shares(network)).zip(each.chunks_exact(spreads.len()))
         {
             for (mean, evaluation) in means.iter_mut().zip(evaluations) {
-                mean.score += evaluation.score * trial.weight;
+                mean.score += evaluation.score * trial.share;
                 mean.risk += evaluation.risk * share;
                 mean.squared_error += evaluation.squared_error * share;
+                mean.losses
+                    .iter_mut()
+                    .zip(evaluation.losses)
+                    .for_each(|(sum, l)| *sum += l * share);
             }
         }
         means.iter_mut().for_each(|mean| mean.score /= total);
@@ -234,7 +221,7 @@ impl HeldOut {
     /// Each trial's share of the risk.
     fn shares(&self, network: &dyn Validated) -> impl Iterator<Item = f64> {
         let weights =
-            self.trials.iter().map(|trial| trial.weight * network.importance(trial.pattern));
+            self.trials.iter().map(|trial| trial.share * network.importance(trial.pattern));
         let total = weights.clone().sum::<f64>().max(f64::MIN_POSITIVE);
         weights.map(move |weight| weight / total)
     }
@@ -293,50 +280,4 @@ impl HeldOut {
         };
         layer.prototypes.reduce(runtime, &reduction, self.data()?, out, finish)
     }
-}
-
-/// Whether each column has few values, and the distinct rows are a good part of their
-/// combinations: at least the square root of the number that the columns' entropies allow.
-fn fills_its_categories(patterns: Data, distinct: &[usize]) -> bool {
-    const MOST_CATEGORIES: usize = 32;
-    let (rows, mut entropy) = (distinct.len() as f64, 0.0);
-    for column in 0..patterns.columns() {
-        let mut counts: Vec<(f64, f64)> = Vec::new();
-        for value in distinct.iter().map(|&row| patterns.get(row, column)) {
-            match counts.iter().position(|&(seen, _)| seen == value) {
-                Some(at) => counts[at].1 += 1.0,
-                None if counts.len() == MOST_CATEGORIES => return false,
-                None => counts.push((value, 1.0)),
-            }
-        }
-        entropy += counts.iter().map(|(_, count)| count / rows * (rows / count).ln()).sum::<f64>();
-        if entropy > 2.0 * rows.ln() + 1e-9 {
-            return false;
-        }
-    }
-    true
-}
-
-/// Orders two rows as a dictionary would.
-fn compare(data: Data, a: usize, b: usize) -> Ordering {
-    match data {
-        Data::Single(matrix) => matrix.row(a).partial_cmp(matrix.row(b)),
-        Data::Double(matrix) => matrix.row(a).partial_cmp(matrix.row(b)),
-    }
-    .unwrap_or(Ordering::Equal)
-}
-
-/// Sorts in pieces short enough for a cancellation to be seen between them.
-fn sort(
-    runtime: &Runtime,
-    rows: &mut [usize],
-    order: &dyn Fn(usize, usize) -> Ordering,
-) -> Result<()> {
-    runtime.check()?;
-    if rows.len() <= 1 << 16 {
-        rows.sort_unstable_by(|&a, &b| order(a, b));
-        return Ok(());
-    }
-    let (low, _, high) = rows.select_nth_unstable_by(rows.len() / 2, |&a, &b| order(a, b));
-    sort(runtime, low, order).and_then(|()| sort(runtime, high, order))
 }

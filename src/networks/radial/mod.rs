@@ -5,15 +5,19 @@
 //! and a row for which that bound leaves the tolerance, or the answer, in doubt is computed again
 //! from direct float64 differences.
 
+pub mod condense;
 mod decision;
+mod floor;
 mod grnn;
 mod leave_one_out;
+pub mod metric;
 mod pnn;
 mod priors;
 pub mod segments;
 pub mod shards;
 mod targets;
 
+pub use floor::{FLOORS, Floor};
 pub use grnn::Grnn;
 pub use leave_one_out::{Evaluation, HeldOut, Validated};
 pub use pnn::Pnn;

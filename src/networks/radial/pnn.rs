@@ -5,8 +5,8 @@ use std::f64::consts::{LN_2, PI};
 
 use super::decision::{Regrets, TIE, decide};
 use super::{
-    DOUBLE_TOLERANCE, DROPPED, Evaluation, Layer, Shape, Validated, class_weights, gamma, gather,
-    weights_under_priors,
+    DOUBLE_TOLERANCE, DROPPED, Evaluation, FLOORS, Floor, Layer, Shape, Validated, class_weights,
+    gamma, gather, weights_under_priors,
 };
 use crate::error::{Result, collected, copied, filled, require};
 use crate::matrix::{Data, Matrix};
@@ -33,6 +33,9 @@ pub struct Pnn {
     regrets: Option<Regrets>,
     /// The logarithm of the product of the gains.
     log_gain: f64,
+    /// Each class's share of the weight, or its prior.
+    priors: Vec<f64>,
+    floor: Floor,
 }
 
 impl Pnn {
@@ -56,6 +59,10 @@ impl Pnn {
         let shares = under_priors(weights, labels)?;
         let units = collected(class_weights.iter().map(|&weight| f64::from(weight > 0.0)))?;
         let prior_factors = under_priors(&units, &collected(0..classes as u32)?)?;
+        let factor = |class: usize| prior_factors.as_ref().map_or(1.0, |factors| factors[class]);
+        let mut priors = collected((0..classes).map(|class| class_weights[class] * factor(class)))?;
+        let total: f64 = priors.iter().sum();
+        priors.iter_mut().for_each(|prior| *prior /= total);
         let leverage = regrets.as_ref().map_or(0.0, Regrets::leverage);
         let shape = Shape {
             groups: classes,
@@ -78,7 +85,14 @@ impl Pnn {
             costs: costs.map(copied).transpose()?,
             regrets,
             log_gain: gain.iter().map(|gain| gain.ln()).sum(),
+            priors,
+            floor: Floor::default(),
         })
+    }
+
+    /// The floor is in its answers, but not in its partial rows or its leave-one-out decisions.
+    pub fn with_floor(self, share: f64) -> Result<Self> {
+        Ok(Self { floor: Floor::new(share, self.priors.iter().copied())?, ..self })
     }
 
     pub fn classes(&self) -> usize {
@@ -110,6 +124,7 @@ impl Pnn {
                 let (error, sums) = (sums.error(query, 0), sums.of(query.lane));
                 let total: f64 = sums.iter().sum();
                 out.iter_mut().zip(&*sums).for_each(|(out, sum)| *out = sum / total);
+                self.floor.lift(out);
                 self.are_certain(out, SumError { absolute: error.absolute / total, ..error })
             },
         )
@@ -132,12 +147,16 @@ impl Pnn {
             for (out, class) in out.iter_mut().zip(classes.clone()) {
                 *out = faded(class, nearest, reduction.gamma) * share;
             }
+            self.floor.lift(out);
             let is_certain =
                 self.are_certain(out, SumError { absolute: error.absolute * share, ..error });
             for (out, class) in out.iter_mut().zip(classes) {
                 *out = log_faded(class, nearest, reduction.gamma) - log_total;
             }
-            is_certain && self.logarithms_are_certain(sums, query, nearest, out.iter().copied())
+            let is_certain = is_certain
+                && self.logarithms_are_certain(sums, query, nearest, out.iter().copied());
+            self.floor.lift_logarithms(out);
+            is_certain
         };
         self.layer.prototypes.reduce(runtime, &reduction, data, out, finish)
     }
@@ -148,6 +167,7 @@ impl Pnn {
         let reduction = self.sums_to_decide(&gamma, HOPELESS);
         let finish = |sums: &mut Sums, query: &Query, out: &mut [i64]| {
             let error = sums.error(query, 0);
+            self.floor.lift(sums.of(query.lane));
             let decision = decide(self.regrets.as_ref(), sums.of(query.lane), error);
             out[0] = if decision.is_certain { decision.class as i64 } else { -1 };
             decision.is_certain
@@ -155,9 +175,10 @@ impl Pnn {
         self.layer.prototypes.reduce(runtime, &reduction, data, &mut out, finish)?;
         // Even float64 sums leave in doubt a lead that is almost exactly the width of a tie.
         for rows in collected((0..out.len()).filter(|&row| out[row] < 0))?.chunks(256) {
-            let sums = self.sums_in_order(runtime, data, rows, gamma[0])?;
-            for (&row, sums) in rows.iter().zip(sums.chunks_exact(2 * self.classes())) {
-                let sums = &sums[..self.classes()];
+            let mut sums = self.sums_in_order(runtime, data, rows, gamma[0])?;
+            for (&row, sums) in rows.iter().zip(sums.chunks_exact_mut(2 * self.classes())) {
+                let sums = &mut sums[..self.classes()];
+                self.floor.lift(sums);
                 out[row] = decide(self.regrets.as_ref(), sums, SumError::default()).class as i64;
             }
         }
@@ -330,10 +351,17 @@ impl Validated for Pnn {
         let (answer, met_any) = (decision.class, rest > 0.0);
         let is_right = met_any && answer == truth;
         let cost = self.costs.as_ref().map(|costs| costs[truth * sums.len() + answer]);
+        let is_alone = removed >= (1.0 - 1e-9) * self.class_weights[truth];
+        let prior = self.priors[truth];
         let evaluation = Evaluation {
             score: f64::from(is_right),
             risk: cost.unwrap_or(f64::from(!is_right)),
             squared_error: sums.iter().map(|p| p * p).sum::<f64>() - 2.0 * sums[truth] + 1.0,
+            losses: FLOORS.map(|floor| {
+                // A class that has left altogether says nothing about the floor.
+                let floor = if is_alone { 1.0 } else { floor };
+                -((1.0 - floor) * sums[truth].max(0.0) + floor * prior).max(1e-300).ln()
+            }),
         };
         (evaluation, decision.is_certain)
     }

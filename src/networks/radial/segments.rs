@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::decision::Regrets;
 use super::shards::{self, Accuracy, Kind, Scope};
-use super::{Grnn, Pnn, Validated, gather, weights_under_priors};
+use super::{Floor, Grnn, Pnn, Validated, gather, weights_under_priors};
 use crate::error::{Result, collected, copied, filled, require, reserve};
 use crate::kernels::tile::ROWS;
 use crate::matrix::{Data, Matrix};
@@ -91,6 +91,7 @@ pub struct SegmentedPnn {
     classes: usize,
     costs: Option<Vec<f64>>,
     gain: Vec<f64>,
+    floor: Floor,
 }
 
 impl SegmentedPnn {
@@ -101,6 +102,7 @@ impl SegmentedPnn {
         gain: &[f64],
         priors: Option<&[f64]>,
         costs: Option<&[f64]>,
+        floor: f64,
     ) -> Result<Self> {
         let mut class_weights = filled(&[classes], 0.0)?;
         for (segment, codes) in segments {
@@ -143,7 +145,9 @@ impl SegmentedPnn {
                 + regrets.as_ref().map_or(0.0, Regrets::leverage);
             parts.push(PnnPart { segment: segment.clone(), classes, leverage });
         }
-        Ok(Self { parts, classes, costs: costs.map(copied).transpose()?, gain: copied(gain)? })
+        let floor = Floor::new(floor, class_weights.iter().zip(&factors).map(|(w, f)| w * f))?;
+        let (costs, gain) = (costs.map(copied).transpose()?, copied(gain)?);
+        Ok(Self { parts, classes, costs, gain, floor })
     }
 
     pub fn classes(&self) -> usize {
@@ -219,7 +223,8 @@ impl SegmentedPnn {
         };
         let mut out = Vec::new();
         by_blocks(runtime, (&self.parts, kind, self.classes), (data, spread), partial, |sums| {
-            append(&mut out, finish(sums)?)
+            let lifted = shards::lifted(kind, sums, spread, &self.floor)?;
+            append(&mut out, finish(Matrix::new(&lifted, sums.columns())?)?)
         })?;
         Ok(out)
     }
@@ -296,7 +301,7 @@ mod tests {
             };
             let segment = Segment::new(pack(&all, None).into(), &removed).unwrap();
             let parts = [(segment.into(), &[0, 1, 2][..])];
-            let marked = SegmentedPnn::new(&parts, 3, &gain, Some(&priors), None).unwrap();
+            let marked = SegmentedPnn::new(&parts, 3, &gain, Some(&priors), None, 0.0).unwrap();
             let (fresh, mut expected) = (pack(&left, Some(&priors)), vec![0.0; 3 * count]);
             for spread in [0.003, 0.3] {
                 fresh.log_probabilities(&runtime, data, spread, &mut expected).unwrap();

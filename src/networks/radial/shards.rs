@@ -7,7 +7,7 @@ use std::f64::consts::LN_2;
 
 use super::decision::{Regrets, decide};
 use super::pnn::{log_faded, log_total, log_volume};
-use super::{DROPPED, Grnn, Pnn, SINGLE_TOLERANCE, Validated, gamma};
+use super::{DROPPED, Floor, Grnn, Pnn, SINGLE_TOLERANCE, Validated, gamma};
 use crate::error::{Error, Result, collected, copied, filled, require};
 use crate::matrix::{Data, Matrix};
 use crate::pairwise::log_sums::{GroupLogSums, LogSums, Scaled};
@@ -210,6 +210,18 @@ fn merge_moments(own: &mut [f64], more: &[f64], gamma: f64) {
         let pooled = [heavy[0], heavy[1] + minor * gap, within.hypot((major * minor).sqrt() * gap)];
         own.copy_from_slice(&pooled);
     }
+}
+
+/// A PNN's merged partial rows, with `floor` in them.
+pub fn lifted(kind: Kind, merged: Matrix<f64>, spread: f64, floor: &Floor) -> Result<Vec<f64>> {
+    let (mut rows, gamma) = (copied(merged.values())?, gamma(spread)?);
+    for row in rows.chunks_exact_mut(kind.width(kind.count(merged)?)) {
+        match kind {
+            Kind::LogSums => floor.lift_scaled(row, gamma),
+            _ => floor.lift(&mut row[1..]),
+        }
+    }
+    Ok(rows)
 }
 
 /// Rows by classes, from [`Kind::Sums`].

@@ -1,4 +1,5 @@
 use super::*;
+use crate::input::copies::Copies;
 use crate::testing::{double, in_every_mode, noise, squared_distance};
 
 const SIZES: [(usize, usize, usize); 8] = [
@@ -35,6 +36,11 @@ fn class_shares(terms: &[f64], weights: &[f64]) -> [f64; 3] {
 
 fn pnn(runtime: &Runtime, points: Data, gain: &[f64], weights: &[f64]) -> Pnn {
     Pnn::new(runtime, points, gain, weights, &labels(points.rows()), 3, None, None).unwrap()
+}
+
+fn every_row(runtime: &Runtime, patterns: Data, targets: Data, weights: &[f64]) -> HeldOut {
+    let copies = Copies::of(runtime, patterns, targets, weights).unwrap();
+    HeldOut::new(Some(&copies), patterns, &copies.groups).unwrap()
 }
 
 #[test]
@@ -120,7 +126,7 @@ fn leave_one_out_matches_the_reference_at_every_spread() {
     let (points, weights) = (noise(9, count * dims), vec![1.0; count]);
     let classes: Vec<f64> = labels(count).into_iter().map(f64::from).collect();
     in_every_mode(&points, dims, |runtime, given| {
-        let held_out = HeldOut::new(runtime, given, double(&classes, 1), &weights, count).unwrap();
+        let held_out = every_row(runtime, given, double(&classes, 1), &weights);
         let evaluations = held_out
             .evaluate(runtime, &pnn(runtime, given, &[1.0; 3], &weights), &spreads)
             .unwrap();
@@ -142,8 +148,7 @@ fn gradients_match_finite_differences() {
     let (points, targets) = (noise(10, count * dims), noise(11, count * 2));
     let (patterns, weights) = (double(&points, dims), vec![1.0; count]);
     for runtime in crate::testing::runtimes() {
-        let held_out =
-            HeldOut::new(&runtime, patterns, double(&targets, 2), &weights, 100).unwrap();
+        let held_out = every_row(&runtime, patterns, double(&targets, 2), &weights);
         let priors = [0.2, 0.3, 0.5];
         type Builder<'a> = &'a dyn Fn(&[f64]) -> Box<dyn Validated>;
         let builders: [Builder; 2] = [

@@ -138,15 +138,16 @@ def test_leave_one_out_equals_refitting(priors):
     assert model.fit(X[::3], y[::3]).loo_score_ == pytest.approx(expected)
 
 
-def test_the_search_picks_the_best_of_its_curve(dtype):
+@pytest.mark.parametrize("metric", ["learned", "euclidean"])
+def test_the_search_picks_the_best_of_its_curve(dtype, metric):
     X, y = load_wine(return_X_y=True)
-    model = PNNClassifier().fit(dtype(X), y)
+    model = PNNClassifier(metric=metric).fit(dtype(X), y)
     curve = model.spread_curve_
     assert model.scale_ == "standard"
     assert (np.diff(curve["spread"]) > 0).all()
-    assert (
-        model.loo_score_ == curve["score"][curve["spread"] == model.spread_] == curve["score"].max()
-    )
+    (at,) = np.flatnonzero(curve["spread"] == model.spread_)
+    assert model.loo_score_ == curve["score"][at]
+    assert curve["loss"][at] < curve["loss"].min() + (0.02 if metric == "learned" else 1e-7)
 
 
 def test_a_given_spread_means_no_scaling():
@@ -232,7 +233,7 @@ def test_per_feature_widths_ignore_noise():
     assert model.feature_widths_[:2].max() < model.feature_widths_[2:].min() / 2
     assert (
         model.score(X[500:], y[500:])
-        > PNNClassifier().fit(X[:500], y[:500]).score(X[500:], y[500:]) + 0.1
+        > PNNClassifier(metric="euclidean").fit(X[:500], y[:500]).score(X[500:], y[500:]) + 0.1
     )
     assert PNNClassifier(0.7, per_feature=True).fit(X[:200], y[:200]).spread_ == 0.7
 

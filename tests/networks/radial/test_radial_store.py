@@ -131,7 +131,7 @@ def test_float64_rows_make_the_whole_model_float64():
 
 def test_a_row_too_large_once_scaled_is_refused_when_it_is_added():
     X = 1e-100 * np.arange(50.0)[:, None]
-    network = GRNNRegressor(scale="standard").fit(X, range(50))
+    network = GRNNRegressor(scale="standard", metric="euclidean").fit(X, range(50))
     with pytest.raises(ValueError, match="too large"):
         network.partial_fit([[1e100]], [0])
     assert len(network.patterns_) == 50
@@ -139,7 +139,7 @@ def test_a_row_too_large_once_scaled_is_refused_when_it_is_added():
 
 def test_a_sliding_window_keeps_its_spread_and_then_searches_again():
     X = np.random.RandomState(0).normal(size=(230, 2))
-    network, searches = GRNNRegressor().fit(X[:200], X[:200, 0]), []
+    network, searches = GRNNRegressor(metric="euclidean").fit(X[:200], X[:200, 0]), []
     for n in range(200, 230):
         before = network.spread_
         if network.remove([0]).partial_fit(X[n : n + 1], X[n : n + 1, 0]).spread_ != before:

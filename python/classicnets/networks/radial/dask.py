@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from classicnets.core import targets, validation
 from classicnets.core.calls import ONE_THREAD
 from classicnets.core.state import Array
 from classicnets.networks.radial.estimators import GRNNRegressor, PNNClassifier, checked_priors
+from classicnets.networks.radial.model import PNNModel, RadialModel
 from classicnets.toolkits.dask import blocks
 from classicnets.toolkits.dask.blocks import Origin
 from classicnets.toolkits.dask.dataset import Block, Dataset
@@ -23,6 +24,11 @@ from classicnets.toolkits.dask.tasks import Parcel, aligned, merged, task
 
 
 def shard(estimator: Any, data: Dataset, buffer_size: int) -> Sharded:
+    if estimator.max_patterns is not None:
+        raise ValueError(
+            "A sharded network keeps every row, so max_patterns must be None. "
+            "For a small network, fit one on a sample."
+        )
     kind = ShardedPnn if isinstance(estimator, PNNClassifier) else ShardedGrnn
     return kind(estimator, data, buffer_size)
 
@@ -31,6 +37,8 @@ class _ShardedRadial(Sharded):
     _shown = (
         "feature_offset_",
         "feature_scale_",
+        "metric_",
+        "floor_",
         "spread_",
         "scale_",
         "feature_widths_",
@@ -42,13 +50,13 @@ class _ShardedRadial(Sharded):
         shards = [data.on(origin, make) for origin, count in counted if count]
         super().__init__(stand_in, shards, known.count)
 
-    def _queries(self, origin: Origin, rows: Delayed) -> Delayed:
-        return task(_checked_rows, origin)(rows, self._sent)
+    def _queries(self, origin: Origin, rows: Delayed, *, for_density: bool = False) -> Delayed:
+        return task(_points, origin, for_density)(rows, self._sent)
 
-    def _partial(self, queries: Delayed, kind: str) -> Delayed:
-        """The partial rows over all the shards."""
-        spread = self._stand_in.spread_
-        parts = self._on_shards(task(_partial, spread, kind), queries)
+    def _partial(self, queries: Delayed, kind: str, density: PNNModel | None = None) -> Delayed:
+        """The partial rows over all the shards, of the network or of its `density`."""
+        spread = (density or self._stand_in.model_).spread
+        parts = self._on_shards(task(_partial, spread, kind, density is not None), queries)
         return merged(task(_merge, spread, kind), parts)
 
 
@@ -64,40 +72,45 @@ class ShardedPnn(_ShardedRadial):
         codes = np.arange(len(classes), dtype=np.uint32)
         shares = _core.weights_under_priors(weights, codes, weights if priors is None else priors)
         stand_in = _stand_in(model, known, buffer_size, classes=classes)
+        self._shares = shares
         make = partial(
             _pnn_shard,
+            model=stand_in.model_,
             dtype=known.dtype,
-            gain=stand_in.model_.gain,
-            classes=classes,
             class_weights=weights,
             shares=shares,
-            costs=stand_in.costs_,
         )
         super().__init__(stand_in, known, make)
 
     def answers(
         self, method: str, options: dict[str, Any], origin: Origin, rows: Delayed
     ) -> Delayed:
-        queries, network = self._queries(origin, rows), self._stand_in
+        network = self._stand_in
+        if method == "score_samples":
+            density = network.model_.density(ONE_THREAD)
+            finish = task(
+                _finished, _core.finish_log_densities, spread=density.spread, gain=density.gain
+            )
+            queries = self._queries(origin, rows, for_density=True)
+            return finish(self._partial(queries, "sums", density))
+        queries = self._queries(origin, rows)
         if method == "predict_proba":
-            return task(_finished, _core.finish_probabilities)(self._partial(queries, "sums"))
+            return task(_finished, _core.finish_probabilities)(self._lifted(queries, "sums"))
         if method == "predict_log_proba":
             finish = task(_finished, _core.finish_log_probabilities, spread=network.spread_)
-            return finish(self._partial(queries, "log_sums"))
-        if method == "score_samples":
-            finish = task(
-                _finished,
-                _core.finish_log_densities,
-                spread=network.spread_,
-                gain=network.model_.gain,
-            )
-            return finish(self._partial(queries, "sums"))
+            return finish(self._lifted(queries, "log_sums"))
         # As in one process, only close calls are worth exact sums.
         decide = partial(task, _finished, _core.finish_decisions, costs=network.costs_)
-        clear = decide(kind="rough_sums")(self._partial(queries, "rough_sums"))
+        clear = decide(kind="rough_sums")(self._lifted(queries, "rough_sums"))
         close = task(_close_calls)(queries, clear)
-        settled = decide(kind="exact_sums")(self._partial(close, "exact_sums"))
+        settled = decide(kind="exact_sums")(self._lifted(close, "exact_sums"))
         return task(_labels, network.classes_)(clear, settled)
+
+    def _lifted(self, queries: Delayed, kind: str) -> Delayed:
+        """The partial rows with the floor in them."""
+        model, sums = self._stand_in.model_, self._partial(queries, kind)
+        floor = {"spread": model.spread, "kind": kind, "floor": model.floor, "priors": self._shares}
+        return task(_finished, _core.lift_partials, **floor)(sums) if model.floor else sums
 
 
 class ShardedGrnn(_ShardedRadial):
@@ -110,7 +123,7 @@ class ShardedGrnn(_ShardedRadial):
         self._bounds = list(zip(ranges.low.tolist(), ranges.high.tolist(), strict=True))
         stand_in = _stand_in(model, known, buffer_size)
         make = partial(
-            _grnn_shard, dtype=known.dtype, gain=stand_in.model_.gain, total=known.total_weight
+            _grnn_shard, model=stand_in.model_, dtype=known.dtype, total=known.total_weight
         )
         super().__init__(stand_in, known, make)
 
@@ -123,8 +136,8 @@ class ShardedGrnn(_ShardedRadial):
 
 
 def _stand_in(model: Any, known: Statistics, buffer_size: int, **declared: Any) -> Any:
-    """One pattern, with the spread that a sample suggests and the scaling of all the rows."""
-    searches = model.spread == "auto" or model.per_feature
+    """One pattern, with the metric and spread of a sample and the scaling of all the rows."""
+    searches = model.spread == "auto" or model.per_feature or model.metric == "learned"
     count = min(known.rows_within(buffer_size), known.count) if searches else 1
     ranks = np.sort(np.random.default_rng(0).choice(known.count, count, replace=False))
     sample, network = known.take(ranks), clone(model)
@@ -133,57 +146,78 @@ def _stand_in(model: Any, known: Statistics, buffer_size: int, **declared: Any) 
     network.partial_fit(sample.X, sample.y, sample_weight=sample.sample_weight, **declared)
     fitted = network.model_
     few = ("patterns", "pattern_weights", fitted.target_field)
-    changes = known.columns.state(fitted.scale, fitted.recipe) | {
-        name: getattr(fitted, name)[:1] for name in few
-    }
+    changes = {name: getattr(fitted, name)[:1] for name in few}
+    fitted = fitted.replace(**known.columns.state(fitted.scale, fitted.recipe))
+    if declared and fitted.metric != "euclidean":
+        changes["density_widths"] = fitted.scotts_widths(known.columns, known.count)
     # The prior of that pattern's class may be zero.
     network.model_ = fitted.replace(**changes, **{"priors": None} if declared else {})
     return network.set_params(**copy.deepcopy(model.get_params()))
 
 
-def _patterns(block: Block, dtype: Any) -> Array:
+class _Shard:
+    """One block's patterns as an engine. That of a density is packed if it is ever asked for."""
+
+    def __init__(self, model: RadialModel, coded: Array, weights: Array, answers: Array) -> None:
+        self._model, self._contents = model, (coded, weights, answers)
+        self.engine = self._packed(model)
+
+    @cached_property
+    def density(self) -> Any:
+        assert isinstance(self._model, PNNModel)
+        density = self._model.density(ONE_THREAD)
+        return self.engine if density is self._model else self._packed(density)
+
+    def _packed(self, model: RadialModel) -> Any:
+        coded, weights, answers = self._contents
+        return model.build(
+            model.points(coded, ONE_THREAD), model.gain, weights, answers, ONE_THREAD
+        )
+
+
+def _parcel(
+    block: Block, model: RadialModel, dtype: Any, weights: Array, answers: Array
+) -> Parcel | None:
+    if not weights.any():
+        return None
     # A copy, since a block may be a view of an array that its owner can still change.
-    return block.features.astype(dtype)
+    coded = model.inputs.coded(block.X, ONE_THREAD).rows
+    return Parcel(_Shard, model, coded.astype(np.result_type(coded, dtype)), weights, answers)
 
 
 def _pnn_shard(
-    block: Block,
-    dtype: Any,
-    gain: Array,
-    classes: Array,
-    class_weights: Array,
-    shares: Array,
-    costs: Array | None,
+    block: Block, model: PNNModel, dtype: Any, class_weights: Array, shares: Array
 ) -> Parcel | None:
-    codes = targets.codes_in(classes, block.y)
+    codes = targets.codes_in(model.classes, block.y)
     weights = _core.weights_under_priors(
         *map(aligned, (block.weights, codes, shares, class_weights))
     )
-    contents = _patterns(block, dtype), gain, weights, codes, len(classes), None, costs, ONE_THREAD
-    return Parcel(_core.Pnn, *contents) if weights.any() else None
+    return _parcel(block, model, dtype, weights, codes)
 
 
-def _grnn_shard(block: Block, dtype: Any, gain: Array, total: float) -> Parcel | None:
-    weights = block.weights / total
-    values = targets.values(block.y, len(weights))[0].copy()
-    contents = _patterns(block, dtype), gain, weights, values, ONE_THREAD
-    return Parcel(_core.Grnn, *contents) if weights.any() else None
+def _grnn_shard(block: Block, model: RadialModel, dtype: Any, total: float) -> Parcel | None:
+    values = targets.values(block.y, len(block.weights))[0].copy()
+    return _parcel(block, model, dtype, block.weights / total, values)
 
 
-def _checked_rows(origin: Origin, rows: Any, stand_in: Parcel) -> Array:
-    network = stand_in.open()
+def _points(origin: Origin, for_density: bool, rows: Any, stand_in: Parcel) -> Array:
+    model = stand_in.open().model_
+    model = model.density(ONE_THREAD) if for_density else model
     if not blocks.length(rows):
-        return np.empty((0, network.model_.n_encoded))
+        return np.empty((0, len(model.gain)))
     with blocks.located(origin, rows):
-        checked = network.model_.rows(rows)
-        validation.require_finite(checked, "X")
-    return checked
+        points = model.points(model.inputs.coded(rows, ONE_THREAD).rows, ONE_THREAD)
+        validation.require_finite(points, "X")
+    return points
 
 
-def _partial(spread: float, kind: str, shard: Parcel | None, queries: Array) -> Array | None:
+def _partial(
+    spread: float, kind: str, for_density: bool, shard: Parcel | None, queries: Array
+) -> Array | None:
     if shard is None:
         return None
-    return shard.open().partial(aligned(queries), spread, kind, ONE_THREAD)
+    engine = shard.open().density if for_density else shard.open().engine
+    return engine.partial(aligned(queries), spread, kind, ONE_THREAD)
 
 
 def _merge(spread: float, kind: str, *parts: Array | None) -> Array | None:

@@ -12,9 +12,10 @@ from classicnets.core import parameters, targets, validation
 from classicnets.core.estimator import Estimator, Fitted, progress, updating
 from classicnets.core.parameters import Interval, StrOptions
 from classicnets.core.state import Array, State
-from classicnets.core.training import training_rows
+from classicnets.core.training import training_table
+from classicnets.networks.radial.curves import FIGURES
 from classicnets.networks.radial.model import SCALING, GRNNModel, PNNModel, RadialModel
-from classicnets.networks.radial.search import Wanted
+from classicnets.networks.radial.search import Wanted, unscaled
 
 M = TypeVar("M", bound=RadialModel)
 
@@ -24,12 +25,17 @@ class RadialNetwork(Estimator[M]):
         "spread": [Interval(Real, 0, None, closed="neither"), StrOptions({"auto"})],
         "scale": parameters.SCALE,
         "per_feature": ["boolean"],
+        "metric": [StrOptions({"auto", "learned", "euclidean", "cosine"})],
+        "max_patterns": [None, *parameters.COUNT],
     }
 
     spread: float | str
     scale: str | None
     per_feature: bool
+    metric: str
+    max_patterns: int | None
 
+    metric_ = Fitted[str]()
     patterns_ = Fitted[Array]()
     pattern_weights_ = Fitted[Array]()
     spread_ = Fitted[float]()
@@ -40,19 +46,27 @@ class RadialNetwork(Estimator[M]):
 
     @property
     def loo_score_(self) -> float:
-        """The leave-one-out score at `spread_`: accuracy, or R². Computed when first asked for."""
+        """The leave-one-out score at `spread_`: accuracy, or R².
+
+        Under a learnt metric it is the last search's, on rows that their map never saw.
+        """
         return self.model_.loo_score(self._quietly)
 
     @property
     def spread_curve_(self) -> dict[str, Array] | None:
-        """The search: `spread`, `score`, `risk` and `squared_error`. None for a given spread."""
-        curve, names = self.model_.spread_curve, ("spread", "score", "risk", "squared_error")
-        return None if curve is None else dict(zip(names, curve.T, strict=True))
+        """The search: `spread`, `score`, `risk`, `squared_error` and `loss`. None without one."""
+        curve = self.model_.spread_curve
+        return None if curve is None else dict(zip(FIGURES, curve.T, strict=False))
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        if self.per_feature and self.metric in ("learned", "cosine"):
+            raise ValueError(f'per_feature needs the Euclidean metric, not metric="{self.metric}".')
 
     def remove(self, indices: Any) -> Self:
         """Forget these rows of `patterns_`. Later indices close up, as in a fit without them.
 
-        A spread that was searched for is kept, with its scaling.
+        A spread that was searched for is kept, with its metric and scaling.
         """
         with updating(self):
             earlier = self.model_
@@ -70,25 +84,30 @@ class RadialNetwork(Estimator[M]):
         return model.following(model.store.without(indices), {})
 
     def _start(self, kind: type[M], state: State) -> Self:
-        wanted, features = self._wanted, state["patterns"].shape[1]
-        return self._settle(kind(**state, **wanted.given(features), **_unscaled(features)))
+        features = state["recipe"].width
+        start = self._wanted.given(features) | unscaled(features)
+        return self._settle(kind(**state, **start, is_coded=True))
 
     def _go_on(self, model: M, rows: Array) -> Self:
         """`model` has just been given `rows`. Only a new search reads the earlier patterns."""
         wanted = self._wanted
+        if model.is_condensed or wanted.is_exceeded_by(model):
+            return self._settle(model)
         if not wanted.searches:
             given = wanted.given(model.n_encoded)
             if given["scale"] is None:
-                model = model.following(model.store, given | _unscaled(model.n_encoded))
+                model = model.following(model.store, given | unscaled(model.n_encoded))
             else:
                 model = model.following(model.store, given, SCALING)
         elif not wanted.is_met_by(model):
             return self._settle(model)
-        elif (np.abs(rows - model.feature_offset) > _core.LARGEST / model.gain.clip(1)).any():
-            # Packing now refuses what is too large once scaled.
-            model = model.replace()
+        elif model.metric == "euclidean":
+            offsets = model.features_of(rows, self._quietly) - model.feature_offset
+            if (np.abs(offsets) > _core.LARGEST / model.gain.clip(1)).any():
+                # Packing now refuses what is too large once scaled.
+                model = model.replace()
         # Float64 rows make the whole model float64.
-        self.model_ = _scorable(model if rows.dtype == model.dtype else model.replace())
+        self.model_ = _scorable(model if rows.dtype == model.stored_dtype else model.replace())
         return self
 
     def _settle(self, model: M) -> Self:
@@ -99,13 +118,14 @@ class RadialNetwork(Estimator[M]):
 
     @property
     def _wanted(self) -> Wanted:
-        return Wanted(self.spread, self.scale, self.per_feature)
+        return Wanted(self.spread, self.scale, self.per_feature, self.metric, self.max_patterns)
 
-    def _new_patterns(self, X: Any, earlier: M | None, sample_weight: Any) -> tuple[Array, State]:
-        rows, state = training_rows(self, X, earlier, sample_weight)
-        return (
-            rows.astype(np.result_type(rows, earlier.dtype), copy=False) if earlier else rows
-        ), state
+    def _new_patterns(self, X: Any, earlier: M | None, sample_weight: Any) -> tuple[State, State]:
+        """The columns that hold the rows and their weights, and the fields that describe `X`."""
+        coded, state = training_table(self, X, earlier, sample_weight)
+        added = {"patterns": coded} if earlier is None else earlier.stored(coded, self._quietly)
+        weights = validation.sample_weights(sample_weight, len(coded))
+        return added | {"pattern_weights": weights}, state
 
 
 class PNNClassifier(ClassifierMixin, RadialNetwork[PNNModel]):
@@ -120,14 +140,19 @@ class PNNClassifier(ClassifierMixin, RadialNetwork[PNNModel]):
         The distance at which a neuron's activation is ½. "auto" chooses it by leave-one-out.
     scale : "auto", "standard", "minmax", "robust" or None
         Feature scaling. "auto" is None when `spread` is a number; otherwise leave-one-out picks
-        between None and "standard".
+        between None and "standard". Under a learnt metric only a PNN's `score_samples` uses it.
     priors : None, "uniform" or array of shape (classes,)
         None uses the class frequencies.
     costs : array of shape (classes, classes) or None
         `costs[i, j]` is the cost of answering j when the truth is i. `predict` then minimises the
         expected cost; the probabilities do not change.
     per_feature : bool
-        Learn a width for each feature, shrunk toward the common one.
+        Measure Euclidean distances, with a width for each feature, shrunk toward the common one.
+    metric : "auto", "learned", "euclidean" or "cosine"
+        "learned" maps each row to a few dimensions in which neighbours predict it well. "auto" is
+        that when `spread` is "auto" and there are 50 distinct rows, and otherwise "euclidean".
+    max_patterns : int or None
+        Condense the rows to at most this many weighted patterns, for a small, fast model.
     n_jobs : int or None
         Threads. None means `RAYON_NUM_THREADS`, else `OMP_NUM_THREADS`, else every core.
     verbose : bool
@@ -136,9 +161,11 @@ class PNNClassifier(ClassifierMixin, RadialNetwork[PNNModel]):
     Attributes
     ----------
     classes_ : the sorted labels, in the order of `priors`, `costs` and the probabilities.
-    spread_ : the spread in use, in the scaled space.
+    metric_ : the metric in use.
+    spread_ : the spread in use, in the scaled or learnt space.
     scale_ : the scaling in use, with its `feature_offset_` and `feature_scale_`.
     feature_widths_ : each feature's width as a multiple of `spread_`.
+    floor_ : the share of each probability that goes by the priors. 0 for a given spread.
     patterns_, pattern_classes_, pattern_weights_ : the stored rows, in the data's units.
     """
 
@@ -149,6 +176,7 @@ class PNNClassifier(ClassifierMixin, RadialNetwork[PNNModel]):
 
     classes_ = Fitted[Array]()
     pattern_classes_ = Fitted[Array]()
+    floor_ = Fitted[float]()
     priors_ = Fitted[Array | None]()
     costs_ = Fitted[Array | None]()
 
@@ -160,6 +188,8 @@ class PNNClassifier(ClassifierMixin, RadialNetwork[PNNModel]):
         costs: Any = None,
         per_feature: bool = False,
         *,
+        metric: str = "auto",
+        max_patterns: int | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -168,11 +198,13 @@ class PNNClassifier(ClassifierMixin, RadialNetwork[PNNModel]):
         self.priors = priors
         self.costs = costs
         self.per_feature = per_feature
+        self.metric = metric
+        self.max_patterns = max_patterns
         self.n_jobs = n_jobs
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Store the rows and, if asked to, choose the spread and the scaling."""
+        """Store the rows and, if asked to, learn the metric and choose the spread."""
         return self._add(X, y, None, sample_weight, continuing=False)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -198,10 +230,10 @@ class PNNClassifier(ClassifierMixin, RadialNetwork[PNNModel]):
     def _add(self, X: Any, y: Any, declared: Any, sample_weight: Any, *, continuing: bool) -> Self:
         with self._training(continuing=continuing) as earlier:
             targets.require(y, self)
-            rows, state = self._new_patterns(X, earlier, sample_weight)
+            added, state = self._new_patterns(X, earlier, sample_weight)
+            rows = added["patterns"]
             classes, codes = targets.batch_labels(y, len(rows), declared, earlier)
-            weights = validation.sample_weights(sample_weight, len(rows))
-            added: State = {"patterns": rows, "pattern_weights": weights, "pattern_classes": codes}
+            added["pattern_classes"] = codes
             if earlier is None:
                 by_class = self._by_class(len(classes))
                 return self._start(PNNModel, state | added | by_class | {"classes": classes})
@@ -243,9 +275,14 @@ class GRNNRegressor(RegressorMixin, RadialNetwork[GRNNModel]):
         The distance at which a row's weight is ½. "auto" chooses it by leave-one-out.
     scale : "auto", "standard", "minmax", "robust" or None
         Feature scaling. "auto" is None when `spread` is a number; otherwise leave-one-out picks
-        between None and "standard".
+        between None and "standard". A learnt metric takes no notice of it.
     per_feature : bool
-        Learn a width for each feature, shrunk toward the common one.
+        Measure Euclidean distances, with a width for each feature, shrunk toward the common one.
+    metric : "auto", "learned", "euclidean" or "cosine"
+        "learned" maps each row to a few dimensions in which neighbours predict it well. "auto" is
+        that when `spread` is "auto" and there are 50 distinct rows, and otherwise "euclidean".
+    max_patterns : int or None
+        Condense the rows to at most this many weighted patterns, for a small, fast model.
     n_jobs : int or None
         Threads. None means `RAYON_NUM_THREADS`, else `OMP_NUM_THREADS`, else every core.
     verbose : bool
@@ -253,7 +290,8 @@ class GRNNRegressor(RegressorMixin, RadialNetwork[GRNNModel]):
 
     Attributes
     ----------
-    spread_ : the spread in use, in the scaled space.
+    metric_ : the metric in use.
+    spread_ : the spread in use, in the scaled or learnt space.
     scale_ : the scaling in use, with its `feature_offset_` and `feature_scale_`.
     feature_widths_ : each feature's width as a multiple of `spread_`.
     patterns_, pattern_targets_, pattern_weights_ : the stored rows, in the data's units.
@@ -267,17 +305,21 @@ class GRNNRegressor(RegressorMixin, RadialNetwork[GRNNModel]):
         scale: str | None = "auto",
         per_feature: bool = False,
         *,
+        metric: str = "auto",
+        max_patterns: int | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
         self.spread = spread
         self.scale = scale
         self.per_feature = per_feature
+        self.metric = metric
+        self.max_patterns = max_patterns
         self.n_jobs = n_jobs
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Store the rows and, if asked to, choose the spread and the scaling."""
+        """Store the rows and, if asked to, learn the metric and choose the spread."""
         return self._add(X, y, sample_weight, continuing=False)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -293,13 +335,13 @@ class GRNNRegressor(RegressorMixin, RadialNetwork[GRNNModel]):
     def _add(self, X: Any, y: Any, sample_weight: Any, *, continuing: bool) -> Self:
         with self._training(continuing=continuing) as earlier:
             targets.require(y, self)
-            rows, state = self._new_patterns(X, earlier, sample_weight)
+            added, state = self._new_patterns(X, earlier, sample_weight)
+            rows = added["patterns"]
             outputs = (
                 None if earlier is None else earlier.take("pattern_targets", np.arange(0)).shape[1]
             )
             values, is_flat = targets.values(y, len(rows), outputs=outputs)
-            weights = validation.sample_weights(sample_weight, len(rows))
-            added: State = {"patterns": rows, "pattern_weights": weights, "pattern_targets": values}
+            added["pattern_targets"] = values
             if earlier is None:
                 return self._start(GRNNModel, state | added | {"flat_output": is_flat})
             return self._go_on(earlier.following(earlier.appended(added), {}), rows)
@@ -308,10 +350,6 @@ class GRNNRegressor(RegressorMixin, RadialNetwork[GRNNModel]):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-
-def _unscaled(features: int) -> State:
-    return {"feature_offset": np.zeros(features), "feature_scale": np.ones(features)}
 
 
 def _scorable(model: M) -> M:

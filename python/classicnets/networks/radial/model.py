@@ -1,24 +1,44 @@
-"""The fitted PNN and GRNN: stored patterns, their scaling and the spread."""
+"""The fitted PNN and GRNN: stored patterns, the space of their distances, and the spread.
 
-from collections.abc import Hashable
-from functools import partial
-from typing import Annotated, Any, ClassVar
+A *coded* row has a number for each column (see `core.recipe`). The engine takes it as a *point*:
+its features, their direction, or its image under the learnt projection.
+"""
+
+from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property, partial, reduce
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
 from classicnets import _core
 from classicnets.core import scaling
 from classicnets.core.calls import DEFAULT, ONE_THREAD, Call, quiet
+from classicnets.core.errors import BadRowError
+from classicnets.core.inputs import Coded
 from classicnets.core.labels import is_among
 from classicnets.core.model import Classifier, Output, Outputs, Regressor, Request
-from classicnets.core.state import REAL, Array, Flag, Number, Plain, Shaped, State, Whole
+from classicnets.core.state import (
+    REAL,
+    Array,
+    FieldError,
+    Flag,
+    Number,
+    Part,
+    Plain,
+    Shaped,
+    State,
+    Whole,
+)
 from classicnets.core.store import Segment, classes_of
 from classicnets.core.stored_model import StoredModel
+from classicnets.networks.radial.projection import Projection
 
 # Rows left out. Past this the choice barely moves, and the cost stays linear in the row count.
 MOST_TRIALS = 4096
 # Probabilities this near each other may be in another order than the sums behind them.
 _CLOSE_CALL = 1e-3
+# Features that are written out at once.
+_BLOCK_CELLS = 1 << 22
 SCALING = ("feature_offset", "feature_scale")
 
 
@@ -27,69 +47,211 @@ class RadialModel(scaling.ScaledModel, StoredModel):
     target_field: ClassVar[str]
     derivable = (*SCALING, "priors")
 
-    patterns: Annotated[Array, Shaped("patterns", "features", dtypes=REAL)]
+    # Coded rows while a metric may be learnt from them, and otherwise features.
+    patterns: Annotated[Array, Shaped("patterns", "*", dtypes=REAL, has_gaps=True)]
+    is_coded: Flag = False
     pattern_weights: Annotated[Array, Shaped("patterns")]
+    # Whether some patterns are the means of clusters. Unless the metric is Euclidean, such a
+    # pattern's point does not follow from its features, and is kept.
+    is_condensed: Flag = False
+    pattern_points: Annotated[Array | None, Shaped("patterns", "dimensions", dtypes=REAL)] = None
+    metric: Annotated[str, Plain(str, ("euclidean", "cosine", "learned"))] = "euclidean"
+    projection: Annotated[Projection | None, Part(Projection)] = None
     spread: Number
+    # The share of each probability that goes to the classes by their priors.
+    floor: Number = 0.0
     scale: Annotated[str | None, Plain(str, ("standard", "minmax", "robust"))] = None
     feature_widths: Annotated[Array, Shaped("features")]
-    # The search: rows of spread, score, risk and squared error.
+    # The density's spread in each feature, where the patterns no longer tell it.
+    density_widths: Annotated[Array | None, Shaped("features")] = None
+    # The search: rows of `curves.FIGURES`, of which format 1 lacks the last.
     spread_curve: Annotated[Array | None, Shaped("*", "figures")] = None
+    # Whether the curve only measured the spread.
+    is_spread_given: Flag = False
     # How many patterns there were at the last search.
     searched_rows: Whole = 0
 
     def check(self) -> None:
         if not 0 < self.spread < np.inf:
             raise ValueError(f"spread_ must be positive and finite, not {self.spread}")
+        levels, projection = self.inputs.recipe.levels, self.projection
+        if self.patterns.shape[1] != (width := len(levels) if self.is_coded else self.n_encoded):
+            raise FieldError("patterns", f"must have {width} columns, not {self.patterns.shape[1]}")
+        keeps_points = self.is_condensed and self.metric != "euclidean"
+        if (
+            (projection is None) == (self.metric == "learned")
+            or (self.pattern_points is None) == keeps_points
+            or (projection and len(projection.is_category) != len(levels))
+            or (projection and self.is_coded == self.is_condensed)
+            or (self.spread_curve is not None and min(self.spread_curve.shape) < 2)
+        ):
+            raise ValueError(f"the fields do not describe a {self.metric} network")
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def stored_dtype(self) -> np.dtype[Any]:
         return self.take("patterns", np.arange(0)).dtype
 
     @property
-    def gain(self) -> Array:
-        return scaling.gain(self.feature_scale * self.feature_widths)
+    def dtype(self) -> np.dtype[Any]:
+        is_single = self.is_coded and self.inputs.recipe.is_single
+        return np.dtype(np.float32) if is_single else self.stored_dtype
 
-    def build(self, patterns: Array, gain: Array, call: Call) -> Any:
-        """An engine for these patterns in another precision, or under another gain."""
+    @property
+    def gain(self) -> Array:
+        """The factor on each dimension of the points."""
+        if self.projection:
+            return np.ones(self.projection.table.shape[1])
+        gain = scaling.gain(self.feature_scale * self.feature_widths)
+        return np.ones_like(gain) if self.metric == "cosine" else gain
+
+    @property
+    def pattern_answers(self) -> Array:
+        return getattr(self, self.target_field)
+
+    @property
+    def answer_table(self) -> Array:
+        return np.asarray(self.pattern_answers, np.float64).reshape(self.n_patterns, -1)
+
+    @property
+    def goal(self) -> Any:
+        """The targets as `learn_metric` takes them."""
+        return self.pattern_answers
+
+    def points(self, coded: Array, call: Call) -> Array:
+        if self.projection:
+            return self.projection.lookup.apply(coded, self._is_single, quiet(call))
+        return self._points_of_features(self.inputs.recipe.features(coded, call))
+
+    def features_of(self, stored: Array, call: Call) -> Array:
+        """The features of rows that are like `patterns`."""
+        return self.inputs.features(Coded(stored), call) if self.is_coded else stored
+
+    def all_points(self, call: Call) -> Array:
+        return self._stored_points(self.patterns, self.pattern_points, call)
+
+    def stored(self, coded: Array, call: Call) -> State:
+        """The columns that hold these rows."""
+        rows = coded if self.is_coded else self.inputs.features(Coded(coded), call)
+        state = {"patterns": rows.astype(np.result_type(rows, self.stored_dtype), copy=False)}
+        keeps_points = self.is_condensed and self.metric != "euclidean"
+        return state | ({"pattern_points": self.points(coded, call)} if keeps_points else {})
+
+    def stored_as(self, coded: bool, call: Call) -> Self:
+        """With its patterns as features or, where that is still possible, coded."""
+        if coded:
+            return self.replace(is_coded=self.is_coded or self.inputs.recipe.is_identity)
+        features = self.features_of(self.patterns, call)
+        is_same = np.may_share_memory(features, self.patterns)
+        return self.replace(is_coded=False, **{} if is_same else {"patterns": features})
+
+    def _stored_points(self, stored: Array, kept: Array | None, call: Call) -> Array:
+        if kept is not None:
+            return kept
+        if self.projection:
+            return self.points(stored, call)
+        return self._points_of_features(self.features_of(stored, call))
+
+    def _segment_points(self, segment: Segment, call: Call) -> Array:
+        own = segment.columns
+        return self._stored_points(own["patterns"], own.get("pattern_points"), call)
+
+    def _points_of_features(self, features: Array) -> Array:
+        if self.metric != "cosine":
+            return features
+        found = _core.directions(features, self.feature_offset, scaling.gain(self.feature_scale))
+        return found.astype(self.dtype, copy=False)
+
+    @cached_property
+    def _is_single(self) -> bool:
+        return self.dtype == np.float32
+
+    def by_points(self, X: Any, score: Callable[..., Any], call: Call) -> Any:
+        """`score(points, spread, call)` on all of `X`."""
+        if self.metric == "euclidean":
+            return self.by_rows(X, score, self.spread, call)
+        return self.inputs.by_coded_rows(
+            X, lambda coded, call: score(self.points(coded, call), self.spread, call), call
+        )
+
+    def build(self, points: Array, gain: Array, weights: Array, answers: Array, call: Call) -> Any:
+        """An engine like this model's, for other patterns. A `gain` of one number is for all."""
+        gain = np.full(points.shape[1], gain)
+        return self._engine_of(points, gain, weights, answers, quiet(call))
+
+    def _engine_of(
+        self, points: Array, gain: Array, weights: Array, answers: Array, call: Call
+    ) -> Any:
         raise NotImplementedError
 
     @property
     def packing(self) -> Hashable:
-        return self.gain.tobytes()
+        if self.metric == "cosine":
+            return self.feature_offset.tobytes(), self.feature_scale.tobytes()
+        return self.projection or self.gain.tobytes()
 
     def pack_whole(self, call: Call) -> Any:
-        return self.build(self.patterns, self.gain, quiet(call))
+        points = self.all_points(call)
+        return self.build(points, self.gain, self.pattern_weights, self.pattern_answers, call)
 
     def derived(self, name: str) -> State:
         if name not in SCALING:
             return super().derived(name)
-        return scaling.Columns.of(self.patterns, self.pattern_weights, ONE_THREAD).state(
-            self.scale, self.recipe
-        )
+        return self.statistics(ONE_THREAD).state(self.scale, self.recipe)
+
+    def feature_blocks(self, call: Call) -> Iterator[tuple[slice, Array, Array]]:
+        """Some patterns at a time: which, their features, and their relative weights."""
+        step = 1 + _BLOCK_CELLS // self.n_encoded if self.is_coded else self.n_patterns
+        shares = self.pattern_weights / (self.pattern_weights.max() or 1)
+        for start in range(0, self.n_patterns, step):
+            rows = slice(start, start + step)
+            try:
+                yield rows, self.features_of(self.patterns[rows], call), shares[rows]
+            except BadRowError as error:
+                raise error.moved(start) from None
+
+    def statistics(self, call: Call) -> scaling.Columns:
+        """Those of the patterns' features."""
+        blocks = self.feature_blocks(call)
+        parts = (np.array(_core.describe_columns(*block[1:], quiet(call))) for block in blocks)
+        return scaling.Columns(*reduce(_core.merge_columns, parts))
+
+    def scotts_widths(self, features: scaling.Columns, rows: int = 0) -> Array:
+        """Each feature's spread for a density. Once scaled, all are n^(−1/(d + 4)) deviations."""
+        share = (rows or np.count_nonzero(self.pattern_weights)) ** (-1 / (self.n_encoded + 4))
+        deviation = np.hypot.reduce(features.deviation / self.feature_scale) / self.n_encoded**0.5
+        return np.sqrt(2 * np.log(2)) * share * (deviation or 1.0) * self.feature_scale
 
     def have_weight(self, indices: Array) -> Array:
         """Which of these patterns count in the sums."""
         return self.take("pattern_weights", indices) > 0
 
-    def held_out(self, call: Call) -> _core.HeldOut:
-        targets = np.asarray(getattr(self, self.target_field), np.float64)
-        targets = targets.reshape(len(self.patterns), -1)
-        return _core.HeldOut(self.patterns, targets, self.pattern_weights, MOST_TRIALS, quiet(call))
+    def copies(self, call: Call) -> _core.Copies:
+        return _core.Copies(self.patterns, self.answer_table, self.pattern_weights, quiet(call))
 
     def loo_scores(self, spreads: Array, call: Call = DEFAULT) -> Array:
         """The leave-one-out accuracy or R² at each of `spreads`, which must fall."""
-        network = self.engine(call)
+        network, copies = self.engine(call), self.copies(call)
         if not isinstance(network, _core.Pnn | _core.Grnn):
             network = self.pack_whole(call)
-        return self.held_out(call).evaluate(network, spreads, call)[:, 0]
+        trials = copies.trials(self.answer_table, MOST_TRIALS)
+        held_out = _core.HeldOut(copies, self.all_points(call), *trials)
+        return held_out.evaluate(network, spreads, call)[:, 0]
+
+    def score_on_curve(self) -> float:
+        assert self.spread_curve is not None
+        spreads, scores = self.spread_curve.T[:2]
+        return float(scores[np.abs(np.log(spreads / self.spread)).argmin()])
 
     def loo_score(self, call: Call = DEFAULT) -> float:
+        # The patterns themselves would flatter a projection, and centres are not rows.
+        if self.spread_curve is not None and (self.projection or self.is_condensed):
+            return self.score_on_curve()
         if "_loo_score" not in vars(self):
             vars(self)["_loo_score"] = float(self.loo_scores(np.array([self.spread]), call)[0])
         return vars(self)["_loo_score"]
 
     def summary(self) -> dict[str, Any]:
-        return {"spread": self.spread, "scale": self.scale}
+        return {"metric": self.metric, "spread": self.spread, "scale": self.scale}
 
 
 class PNNModel(RadialModel, Classifier):
@@ -100,9 +262,32 @@ class PNNModel(RadialModel, Classifier):
     priors: Annotated[Array | None, Shaped("classes")] = None
     costs: Annotated[Array | None, Shaped("classes", "classes")] = None
 
-    def build(self, patterns: Array, gain: Array, call: Call) -> _core.Pnn:
-        weights, codes, classes = self.pattern_weights, self.pattern_classes, len(self.classes)
-        return _core.Pnn(patterns, gain, weights, codes, classes, self.priors, self.costs, call)
+    @property
+    def goal(self) -> Any:
+        return self.pattern_classes, len(self.classes), self.priors
+
+    def _engine_of(
+        self, points: Array, gain: Array, weights: Array, answers: Array, call: Call
+    ) -> _core.Pnn:
+        by_class = len(self.classes), self.priors, self.costs
+        return _core.Pnn(points, gain, weights, answers, *by_class, self.floor, call)
+
+    def density(self, call: Call) -> Self:
+        """The network whose density is this one's. It is Euclidean, so it sees every feature."""
+        if self.metric == "euclidean":
+            return self
+        if "_density" not in vars(self):
+            widths = self.density_widths
+            vars(self)["_density"] = self.replace(
+                metric="euclidean",
+                projection=None,
+                pattern_points=None,
+                spread=1.0,
+                feature_scale=self.scotts_widths(self.statistics(call))
+                if widths is None
+                else widths,
+            )
+        return vars(self)["_density"]
 
     @property
     def packing(self) -> Hashable:
@@ -122,7 +307,9 @@ class PNNModel(RadialModel, Classifier):
         ):
             if engine := segment.engine(key, partial(self._packed, gain=gain, call=quiet(call))):
                 parts.append((engine, table))
-        return _core.SegmentedPnn(parts, len(self.classes), gain, self.priors, self.costs)
+        return _core.SegmentedPnn(
+            parts, len(self.classes), gain, self.priors, self.costs, self.floor
+        )
 
     def _packed(self, segment: Segment, gain: Array, call: Call) -> _core.Pnn | None:
         own, labels = segment.columns, segment.labels
@@ -132,7 +319,8 @@ class PNNModel(RadialModel, Classifier):
             weights = np.where(is_among(labels, self._silenced)[codes], 0.0, weights)
         if not weights.any():
             return None
-        return _core.Pnn(own["patterns"], gain, weights, codes, len(labels), None, None, call)
+        points = self._segment_points(segment, call)
+        return _core.Pnn(points, gain, weights, codes, len(labels), None, None, 0.0, call)
 
     def derived(self, name: str) -> State:
         if name != "priors":
@@ -147,29 +335,30 @@ class PNNModel(RadialModel, Classifier):
         return super().have_weight(indices) & ~is_silenced
 
     def decide(self, X: Any, call: Call = DEFAULT) -> Array:
-        return self.by_rows(X, self.engine(call).decisions, self.spread, call)
+        return self.by_points(X, self.engine(call).decisions, call)
 
     def predict_proba(self, X: Any, call: Call = DEFAULT) -> Array:
-        return self.by_rows(X, self.engine(call).probabilities, self.spread, call)
+        return self.by_points(X, self.engine(call).probabilities, call)
 
     def predict_log_proba(self, X: Any, call: Call = DEFAULT) -> Array:
-        return self.by_rows(X, self.engine(call).log_probabilities, self.spread, call)
+        return self.by_points(X, self.engine(call).log_probabilities, call)
 
     def score_samples(self, X: Any, call: Call = DEFAULT) -> Array:
-        return self.by_rows(X, self.engine(call).log_densities, self.spread, call)
+        density = self.density(call)
+        return density.by_points(X, density.engine(call).log_densities, call)
 
     def output_columns(self, X: Any, request: Request, call: Call) -> Outputs:
         if not request.proba or self.costs is not None:
             return super().output_columns(X, request, call)
-        codes, shares = self.by_rows(X, self._likeliest, call)
+        codes, shares = self.by_points(X, self._likeliest, call)
         return {"prediction": Output(codes, "label"), "proba": Output(shares, "per class")}
 
-    def _likeliest(self, rows: Array, call: Call) -> tuple[Array, Array]:
+    def _likeliest(self, rows: Array, spread: float, call: Call) -> tuple[Array, Array]:
         """Class codes and probabilities, with a second pass over the close calls alone."""
-        shares = self.engine(call).probabilities(rows, self.spread, call)
+        shares = self.engine(call).probabilities(rows, spread, call)
         codes = shares.argmax(axis=1)
         is_close = (shares > shares.max(axis=1, keepdims=True) - _CLOSE_CALL).sum(axis=1) > 1
-        codes[is_close] = self.engine(call).decisions(rows[is_close], self.spread, quiet(call))
+        codes[is_close] = self.engine(call).decisions(rows[is_close], spread, quiet(call))
         return codes, shares
 
 
@@ -180,25 +369,30 @@ class GRNNModel(RadialModel, Regressor):
     # Whether the targets were a vector, as the answers then are.
     flat_output: Flag
 
-    def build(self, patterns: Array, gain: Array, call: Call) -> _core.Grnn:
-        return _core.Grnn(patterns, gain, self.pattern_weights, self.pattern_targets, call)
+    def _engine_of(
+        self, points: Array, gain: Array, weights: Array, answers: Array, call: Call
+    ) -> _core.Grnn:
+        return _core.Grnn(points, gain, weights, answers, call)
 
     def pack_segments(self, segments: tuple[Segment, ...], call: Call) -> _core.SegmentedGrnn:
         gain, key = self.gain, self.packing
 
         def pack(segment: Segment) -> _core.Grnn | None:
-            patterns, weights, targets = (segment.columns[name] for name in self.columns)
-            return (
-                _core.Grnn(patterns, gain, weights, targets, quiet(call)) if weights.any() else None
+            weights, targets = (
+                segment.columns["pattern_weights"],
+                segment.columns["pattern_targets"],
             )
+            if not weights.any():
+                return None
+            return self.build(self._segment_points(segment, call), gain, weights, targets, call)
 
         return _core.SegmentedGrnn([part for own in segments if (part := own.engine(key, pack))])
 
     def predict(self, X: Any, call: Call = DEFAULT) -> Array:
-        return self.shaped(self.by_rows(X, self.engine(call).means, self.spread, call))
+        return self.shaped(self.by_points(X, self.engine(call).means, call))
 
     def predict_with_std(self, X: Any, call: Call = DEFAULT) -> tuple[Array, ...]:
-        both = self.by_rows(X, self.engine(call).means_and_deviations, self.spread, call)
+        both = self.by_points(X, self.engine(call).means_and_deviations, call)
         return tuple(map(self.shaped, both))
 
     def shaped(self, outputs: Array) -> Array:

@@ -5,8 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from classicnets import _core
+from classicnets.core import scaling
+from classicnets.core.calls import DEFAULT
 from classicnets.core.state import Array
 from classicnets.networks.radial.model import GRNNModel, PNNModel, RadialModel
+from classicnets.networks.radial.projection import Projection
 from classicnets.toolkits.onnx import Graph, Output, Source, differences, labels, limits_for
 
 
@@ -24,7 +27,7 @@ class _Layer(NamedTuple):
         shares = weights / weights.max()
         # As in the core. A weightless pattern must not be the nearest, or every term could vanish.
         kept = shares > 1e-250
-        return cls(kept, model.patterns[kept], shares[kept], model.gain, model.spread)
+        return cls(kept, model.all_points(DEFAULT)[kept], shares[kept], model.gain, model.spread)
 
     def terms(self, graph: Graph, rows: str) -> str:
         """Each pattern's weighted activation, over the nearest one's: they cannot all underflow."""
@@ -38,7 +41,48 @@ class _Layer(NamedTuple):
 
 def export(model: RadialModel, graph: Graph, source: Source) -> dict[str, Output]:
     graphs: dict[type, Any] = {PNNModel: _pnn, GRNNModel: _grnn}
-    return graphs[type(model)](model, graph, source.features)
+    return graphs[type(model)](model, graph, _points(model, graph, source))
+
+
+def _points(model: RadialModel, graph: Graph, source: Source) -> str:
+    if model.projection:
+        rows = _projected(model.projection, graph, source.coded)
+    elif model.metric == "cosine":
+        gain = scaling.gain(model.feature_scale)
+        rows = graph("Sub", graph.checked(source.features, limits_for(gain)), model.feature_offset)
+        rows = _directions(graph, graph("Mul", rows, gain))
+    else:
+        return graph.checked(source.features, limits_for(model.gain))
+    # The model rounds its points to its own precision.
+    return graph.cast(graph.cast(rows, model.dtype), np.float64)
+
+
+def _directions(graph: Graph, rows: str) -> str:
+    # Dividing by the largest first keeps the squares from overflowing or vanishing.
+    largest = graph.reduce("ReduceMax", graph("Abs", rows), 1, keep=True)
+    rows = graph("Div", rows, graph("Max", largest, np.finfo(float).tiny))
+    squares = graph.reduce("ReduceSum", graph("Mul", rows, rows), 1, keep=True)
+    return graph("Div", rows, graph("Sqrt", graph("Max", squares, 1.0)))
+
+
+def _projected(projection: Projection, graph: Graph, coded: str) -> str:
+    """Each slot's share of its cell, times the table."""
+    starts, knots = projection.starts.astype(np.int64), projection.knots
+    columns, slots = np.repeat(np.arange(len(starts) - 1), np.diff(starts)), np.arange(len(knots))
+    is_gap, is_first = np.isin(slots + 1, starts), np.isin(slots, starts)
+    # A category's levels are knots at 0, 1, 2 and so on, and any other code is a gap.
+    is_level, levels = projection.is_category[columns], (np.diff(starts) - 1.0)[columns]
+    knots = np.where(is_level, slots - starts[columns], knots)
+    cells = graph("Gather", coded, columns, axis=1)
+    is_unknown = graph("Or", graph("Less", cells, 0.0), graph("GreaterOrEqual", cells, levels))
+    is_missing = graph("Or", graph("IsNaN", cells), graph("And", is_unknown, is_level))
+    # A ramp rises from the knot before, and adds the difference between their rows.
+    before, stands_alone = np.roll(knots, 1), is_first | is_gap
+    ramps = graph("Div", graph("Sub", cells, before), np.where(stands_alone, 1, knots - before))
+    ramps = graph("Min", graph("Max", ramps, 1.0 * is_first), 1.0 * ~is_gap)
+    table = projection.table
+    rises = table - np.where(stands_alone[:, None], 0, np.roll(table, 1, axis=0))
+    return graph("Gemm", graph("Where", is_missing, 1.0 * is_gap, ramps), rises)
 
 
 def _pnn(model: PNNModel, graph: Graph, rows: str) -> dict[str, Output]:
@@ -47,6 +91,7 @@ def _pnn(model: PNNModel, graph: Graph, rows: str) -> dict[str, Output]:
     if model.priors is not None:
         weights = _core.weights_under_priors(weights, model.pattern_classes, model.priors)
     layer = _Layer.of(model, weights)
+    priors = np.bincount(codes[layer.kept], layer.shares, classes) / layer.shares.sum()
 
     def step(body: Graph, block: str) -> list[Output]:
         terms = layer.terms(body, block)
@@ -54,14 +99,17 @@ def _pnn(model: PNNModel, graph: Graph, rows: str) -> dict[str, Output]:
         indices = body("Expand", codes[layer.kept], body("Shape", terms))
         zeros = body("Expand", 0.0, shape)
         sums = body("ScatterElements", zeros, indices, terms, axis=1, reduction="add")
+        total = body.reduce("ReduceSum", sums, 1, keep=True)
+        if model.floor:
+            floor = body("Mul", total, model.floor * priors)
+            sums = body("Add", body("Mul", sums, 1 - model.floor), floor)
         if model.costs is None:
             decisions = body("ArgMax", sums, axis=1, keepdims=0)
         else:
             decisions = body("ArgMin", body("Gemm", sums, model.costs), axis=1, keepdims=0)
-        shares = body("Div", sums, body.reduce("ReduceSum", sums, 1, keep=True))
+        shares = body("Div", sums, total)
         return [Output(decisions, np.int64), Output(shares, np.float64, classes)]
 
-    rows = graph.checked(rows, limits_for(layer.gain))
     decisions, shares = graph.by_blocks(rows, layer.patterns, step)
     return {
         "label": labels(graph, model.classes, decisions),
@@ -82,7 +130,7 @@ def _grnn(model: GRNNModel, graph: Graph, rows: str) -> dict[str, Output]:
         bounded = body("Min", body("Max", means, targets.min(axis=0)), targets.max(axis=0))
         return [Output(bounded, np.float64, outputs)]
 
-    (means,) = graph.by_blocks(graph.checked(rows, limits_for(layer.gain)), layer.patterns, step)
+    (means,) = graph.by_blocks(rows, layer.patterns, step)
     if model.flat_output:
         return {"prediction": Output(graph("Reshape", means, [-1]), np.float64)}
     return {"prediction": Output(means, np.float64, outputs)}

@@ -32,8 +32,10 @@ def spread_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.axvline(chosen, color=style.VERMILION, ls="--", lw=1)
     score = scores[np.abs(np.log(spreads / chosen)).argmin()]
     measure = "R²" if is_regressor(network) else "accuracy"
+    space = [f"{network.metric_} metric"] * (network.metric_ != "euclidean")
+    space += [f"{network.scale_} scaling"] * bool(network.scale_ and network.metric_ != "learned")
     ax.set(
-        xlabel="spread" + (f" ({network.scale_} scaling)" if network.scale_ else ""),
+        xlabel="spread" + (f" ({', '.join(space)})" if space else ""),
         ylabel=f"leave-one-out {measure}",
         title=f"Spread {chosen:.3g}: {measure} {score:.3f}",
     )

@@ -1,24 +1,30 @@
-"""Choosing the spread and the features' widths by leave-one-out."""
+"""What fitting settles: the metric, the spread and the floor, and which patterns are kept."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from scipy.optimize import minimize
 
-from classicnets.core import lapack, scaling
+from classicnets import _core
+from classicnets.core import scaling
 from classicnets.core.calls import Call, quiet
-from classicnets.core.model import Regressor
 from classicnets.core.state import Array, State
-from classicnets.networks.radial.model import RadialModel
+from classicnets.networks.radial.condense import Clusters
+from classicnets.networks.radial.curves import Curve, Fold, Validation
+from classicnets.networks.radial.model import MOST_TRIALS, RadialModel
+from classicnets.networks.radial.projection import Projection
+from classicnets.networks.radial.widths import learnt_widths
 
 M = TypeVar("M", bound=RadialModel)
+# A fold before it has a network: what makes its points, its trials, and their shares.
+_Split = tuple[Callable[[], Array], Array, Array]
 
 # partial_fit searches again once the patterns have grown by this factor, so that a long stream
 # of small batches costs a bounded number of searches for each doubling.
-SEARCH_GROWTH = 1.1
-# The penalty on each squared log-width, against the loss summed over the trials.
-SHRINKAGE = 2.0
+SEARCH_GROWTH, LEARNING_GROWTH = 1.1, 1.2
+# metric="auto" learns from this many distinct rows on, if there are this many to a class.
+ENOUGH_ROWS, ENOUGH_TO_A_CLASS = 50, 3
 
 
 class Wanted(NamedTuple):
@@ -27,130 +33,182 @@ class Wanted(NamedTuple):
     spread: float | str
     scale: str | None
     per_feature: bool
+    metric: str
+    max_patterns: int | None
+
+    @property
+    def may_learn(self) -> bool:
+        is_free = self.metric == "auto" and self.spread == "auto" and not self.per_feature
+        return is_free or self.metric == "learned"
 
     @property
     def searches(self) -> bool:
-        return self.spread == "auto" or self.per_feature
+        return self.spread == "auto" or self.per_feature or self.may_learn
+
+    @property
+    def metrics(self) -> list[str]:
+        if self.metric != "auto":
+            return [self.metric]
+        return ["euclidean", "learned"] if self.may_learn else ["euclidean"]
 
     @property
     def scales(self) -> list[str | None]:
         if self.scale != "auto":
             return [self.scale]
-        return [None, "standard"] if self.spread == "auto" else [None]
+        if self.metric == "learned":
+            return ["standard"]
+        return [None, "standard"] if self.spread == "auto" and self.metric != "cosine" else [None]
 
-    def is_met_by(self, model: RadialModel) -> bool:
-        """Whether the model's last search is recent, and could have come from these parameters."""
+    def describes(self, model: RadialModel) -> bool:
+        """Whether the model's space and spread could have come from these parameters."""
+        is_searched = model.spread_curve is not None and not model.is_spread_given
         return (
-            model.n_patterns < SEARCH_GROWTH * model.searched_rows
-            and self.spread == ("auto" if model.spread_curve is not None else model.spread)
+            self.spread == ("auto" if is_searched else model.spread)
+            and model.metric in self.metrics
             and model.scale in self.scales
             and self.per_feature == (model.feature_widths != 1).any()
         )
 
+    def is_met_by(self, model: RadialModel) -> bool:
+        """Whether the model's last search is also recent."""
+        growth = LEARNING_GROWTH if model.metric == "learned" else SEARCH_GROWTH
+        return model.n_patterns < growth * model.searched_rows and self.describes(model)
+
+    def is_exceeded_by(self, model: RadialModel) -> bool:
+        return self.max_patterns is not None and model.n_patterns > self.max_patterns
+
     def given(self, features: int) -> State:
         """The fields that need no search, and a start for those that do."""
         return {
+            "metric": "cosine" if self.metric == "cosine" else "euclidean",
+            "projection": None,
             "spread": 1.0 if self.spread == "auto" else float(self.spread),
+            "floor": 0.0,
             "scale": self.scales[0],
             "feature_widths": np.ones(features),
             "spread_curve": None,
+            "is_spread_given": False,
             "searched_rows": 0,
         }
 
     def settled(self, model: M, call: Call) -> M:
-        """The model's patterns, with the spread, scaling and widths that are wanted."""
-        columns = scaling.Columns.of(model.patterns, model.pattern_weights, quiet(call))
-        found = self.given(model.n_encoded)
-        if self.searches:
-            found["searched_rows"] = model.n_patterns
-            found |= self._searched(Search(model, call), columns, found["spread"])
-        return model.replace(**found, **columns.state(found["scale"], model.recipe))
-
-    def _searched(self, search: "Search", columns: scaling.Columns, spread: float) -> State:
-        states = {scale: columns.state(scale, search.model.recipe) for scale in self.scales}
-        gains = {scale: scaling.gain(state["feature_scale"]) for scale, state in states.items()}
-        found: State = {"scale": self.scales[0]}
-        curve: Curve | None = None
-        if self.spread == "auto":
-            curves = {scale: search.curve(gains[scale], columns.deviation) for scale in gains}
-            found["scale"] = min(curves, key=lambda scale: rank(curves[scale].best)[:2])
-            curve = curves[found["scale"]]
-        if self.per_feature:
-            gain = gains[found["scale"]]
-            widths = search.widths(
-                gain, curve.best[0] if curve else spread, free_spread=bool(curve)
-            )
-            found["feature_widths"] = widths
-            curve = curve and search.curve(gain / widths, columns.deviation)
-        return found | ({"spread": curve.best[0], "spread_curve": curve.table} if curve else {})
-
-
-@dataclass(frozen=True)
-class Curve:
-    """Rows of spread, score, risk and squared error, by rising spread."""
-
-    table: Array
+        """The model's patterns, with everything else as it is wanted."""
+        if model.is_condensed:
+            return self._condensed_again(model, call)
+        model = model.replace(**self.given(model.n_encoded)).stored_as(self.may_learn, call)
+        if not self.searches and not self.is_exceeded_by(model):
+            return _scaled(model, self.scales, call)[0]
+        copies = model.copies(call)
+        if self._learns(model, copies):
+            model, splits = self._learnt(model, copies, call)
+        else:
+            model, splits = self._fixed(model, copies, call)
+        model = model.replace(searched_rows=model.n_patterns)
+        if self.max_patterns is None or not self.is_exceeded_by(model):
+            return model
+        clusters = Clusters(model, copies, self.max_patterns, call)
+        # Merging copies changes no answer. Otherwise the centres need a spread of their own.
+        if len(copies) > self.max_patterns and (self.spread == "auto" or model.projection):
+            gain = np.ones(1) if model.projection else model.gain
+            folds = [clusters.fold(points(), gain, *trials) for points, *trials in splits]
+            curve = _validation(model, folds, call).around(model.spread)
+            model = model.replace(**curve.state(self._given_spread))
+        return clusters.condensed(model)
 
     @property
-    def best(self) -> Array:
-        return min(self.table, key=rank)
+    def _given_spread(self) -> float | None:
+        return None if self.spread == "auto" else float(self.spread)
 
-
-def rank(row: Array) -> tuple[float, float, float]:
-    """Least risk, then least squared error, then the smoothest. Rounding makes ties of noise."""
-    spread, _, risk, squared_error = row
-    return float(f"{risk:.8e}"), round(squared_error, 9), -spread
-
-
-class Search:
-    def __init__(self, model: RadialModel, call: Call) -> None:
-        self.model, self.call, self.held_out = model, call, model.held_out(call)
-
-    def curve(self, gain: Array, deviation: Array) -> Curve:
-        """A coarse grid over every useful spread, then a fine one around its best."""
-        network = self.model.build(self.model.patterns, gain, quiet(self.call))
-        # Wider than the data's own radius, every query gets much the same answer.
-        widest = float(np.hypot.reduce(deviation * gain)) or 1.0
-        gaps = self.held_out.nearest(network, self.call)
-        gaps = gaps[np.isfinite(gaps) & (gaps > 0)]
-        # Well under the gap between neighbours, only the nearest pattern counts.
-        narrowest = min(float(np.quantile(gaps, 0.25)), widest) / 8 if gaps.size else widest / 64
-        steps = int(np.clip(np.log2(widest / narrowest) * 2 + 1.5, 2, 32))
-        grid = np.geomspace(widest, narrowest, steps)
-        coarse = self._scores(network, grid)
-        around = Curve(coarse).best[0] * (grid[1] / grid[0]) ** (np.r_[-3:0, 1:4] / 4)
-        table = np.vstack([coarse, self._scores(network, around)])
-        return Curve(table[np.argsort(table[:, 0])])
-
-    def _scores(self, network: Any, spreads: Array) -> Array:
-        return np.column_stack([spreads, self.held_out.evaluate(network, spreads, self.call)])
-
-    def widths(self, gain: Array, spread: float, *, free_spread: bool) -> Array:
-        """Each feature's width as a multiple of the spread; their geometric mean is 1."""
-        # The line search needs a loss that is smooth to more digits than float32 has.
-        patterns = self.model.patterns.astype(np.float64, copy=False)
-        penalty = SHRINKAGE / len(self.held_out)
-
-        def objective(logs: Array) -> tuple[float, Array]:
-            relative = logs - logs.mean()
-            trial = gain * np.exp(-(logs if free_spread else relative))
-            network = self.model.build(patterns, trial, quiet(self.call))
-            loss, gradient = self.held_out.loss_and_gradient(
-                network, patterns, trial, spread, self.call
+    def _condensed_again(self, model: M, call: Call) -> M:
+        """The rows are gone, so nothing can be searched for again."""
+        if not self.describes(model):
+            raise ValueError(
+                "max_patterns has condensed the earlier rows, so partial_fit cannot follow a "
+                "change of metric, spread, scale or per_feature. Call fit with all the rows."
             )
-            if isinstance(self.model, Regressor):
-                # A mean squared error's log-likelihood is half its logarithm.
-                loss, gradient = 0.5 * np.log(loss + 1e-12), 0.5 * gradient / (loss + 1e-12)
-            gradient = gradient if free_spread else gradient - gradient.mean()
-            return loss + penalty * np.square(relative).sum(), gradient + 2 * penalty * relative
+        if self.max_patterns is None or not self.is_exceeded_by(model):
+            return model
+        return Clusters(model, model.copies(call), self.max_patterns, call).condensed(model)
 
-        lapack.start_scipy()
-        logs = minimize(
-            objective,
-            np.zeros_like(gain),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=[(-7, 7)] * gain.size,
-            options={"maxiter": 30, "maxfun": 40, "ftol": 1e-4},
-        ).x
-        return np.exp(logs - logs.mean())
+    def _learns(self, model: RadialModel, copies: _core.Copies) -> bool:
+        if self.metric == "learned" and not model.is_coded:
+            raise ValueError(
+                'metric="learned" needs the earlier rows as they were given, but they were stored '
+                "for another metric. Call fit with all the rows."
+            )
+        classes = 0 if model.labels is None else len(model.labels)
+        is_enough = copies.observations >= max(ENOUGH_ROWS, ENOUGH_TO_A_CLASS * classes)
+        return self.metric == "learned" or (self.may_learn and model.is_coded and is_enough)
+
+    def _learnt(self, model: M, copies: _core.Copies, call: Call) -> tuple[M, list[_Split]]:
+        """Each fold is measured in a map that never saw it, so no figure flatters the metric."""
+        recipe = model.inputs.recipe
+        levels = recipe.levels.tolist()
+        lookup, own = _core.learn_metric(model.patterns, levels, model.goal, copies, call)
+        splits: list[_Split] = [
+            (partial(mapping.apply, model.patterns, True, quiet(call)), *trials)
+            for mapping, trials in own
+        ]
+        folds = [_fold(model, copies, split, np.ones(1), call) for split in splits]
+        # A batch suits a spread of about 1.3. More patterns than a batch's want a narrower one.
+        expected = 1.3 / max(copies.observations / 2000, 1) ** 0.12
+        curve = _validation(model, folds, call).around(self._given_spread or expected)
+        # Of a gap in a column that had none, nothing was learnt.
+        lookup = lookup.filling(
+            np.where(recipe.had_gaps | (recipe.levels > 0), np.nan, recipe.medians)
+        )
+        # Scaling is left with the density to act on.
+        (scaled,) = _scaled(model, self.scales[-1:], call)
+        found = curve.state(self._given_spread)
+        return scaled.replace(metric="learned", projection=Projection.of(lookup), **found), splits
+
+    def _fixed(self, model: M, copies: _core.Copies, call: Call) -> tuple[M, list[_Split]]:
+        """The best scaling, any widths, and the spread."""
+        trials = copies.trials(model.answer_table, MOST_TRIALS)
+
+        def curve(candidate: M) -> Curve:
+            points = candidate.all_points(call)
+            fold = _fold(candidate, copies, (lambda: points, *trials), candidate.gain, call)
+            deviation = scaling.Columns.of(points, model.pattern_weights, quiet(call)).deviation
+            radius = float(np.hypot.reduce(deviation * candidate.gain))
+            folds = [fold._replace(make=cache(fold.make))]
+            return _validation(model, folds, call).everywhere(radius)
+
+        candidates = _scaled(model, self.scales, call)
+        best = candidates[0]
+        if self.spread == "auto":
+            curves = [curve(candidate) for candidate in candidates]
+            at = int(np.argmin([found.costs.min() for found in curves]))
+            best = candidates[at].replace(**curves[at].state())
+        if self.per_feature:
+            is_free = self.spread == "auto"
+            widths = learnt_widths(best, copies, trials, call, free_spread=is_free)
+            best = best.replace(feature_widths=widths)
+            best = best.replace(**curve(best).state()) if is_free else best
+        # Centres can be measured only on rows that are not in them, and most must stay in.
+        few = copies.trials(model.answer_table, min(MOST_TRIALS, 1 + len(copies) // 6))
+        return best, [(partial(best.all_points, call), *few)]
+
+
+def unscaled(features: int) -> State:
+    return {"feature_offset": np.zeros(features), "feature_scale": np.ones(features)}
+
+
+def _scaled(model: M, scales: list[str | None], call: Call) -> list[M]:
+    columns = model.statistics(call)
+    return [model.replace(scale=scale, **columns.state(scale, model.recipe)) for scale in scales]
+
+
+def _fold(model: RadialModel, copies: _core.Copies, split: _Split, gain: Array, call: Call) -> Fold:
+    make_points, trials, shares = split
+
+    def make() -> tuple[Any, _core.HeldOut]:
+        points = make_points()
+        network = model.build(points, gain, model.pattern_weights, model.pattern_answers, call)
+        return network, _core.HeldOut(copies, points, trials, shares)
+
+    return Fold(trials, shares, make)
+
+
+def _validation(model: RadialModel, folds: list[Fold], call: Call) -> Validation:
+    return Validation(folds, model.labels is not None, call)
