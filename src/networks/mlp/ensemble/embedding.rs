@@ -24,7 +24,7 @@ pub const CHANNELS: usize = 8;
 /// The start of a value or a flag on its own channel, which gives that about unit variance.
 const OWN_START: f32 = 1.5;
 /// The deviation of the ramps' start on a number's further channels, which begin as random curves.
-const CURVE_START: f32 = 1.0;
+const CURVE_START: f32 = 0.7;
 /// The same for the levels of a category that has more of them than channels.
 const LEVEL_START: f32 = 0.1;
 /// The reach of a feature that has a channel of its own, and whose gain does most of the work.

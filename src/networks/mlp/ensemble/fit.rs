@@ -19,7 +19,7 @@ use crate::training::{
     Checkpoint, Epoch, Evaluation, Monitor, Progress, Schedule, Stopping, Tolerance,
 };
 
-const RATE: f64 = 0.02;
+const RATE: f64 = 0.025;
 /// The rate would reach zero after this many times the most steps. The running mean does the rest.
 const HORIZON: f64 = 1.2;
 /// A round adds a quarter to the steps so far, so patience grows with them. It has at least

@@ -29,8 +29,8 @@ const WARM_UP: f64 = 10.0;
 const CHANGE_RATE: f64 = 2.0;
 const GAIN_RATE: f64 = 4.0;
 /// The precisions of Gaussian priors about zero, so they count for less the more rows there are.
-const LAYER_PRECISION: f64 = 0.5;
-const CHANGE_PRECISION: f64 = 2.0;
+const LAYER_PRECISION: f64 = 0.3;
+const CHANGE_PRECISION: f64 = 0.8;
 const GAIN_PRECISION: f64 = 6.0;
 /// Each step also takes this times the rate off the layers' weights.
 const DECAY: f64 = 0.1;
