@@ -115,6 +115,6 @@ CASES = [
         )
     ),
     Case(classicnets.Perceptron(max_iter=40), REORDERED),
-    EnsembleCase(classicnets.MLPEnsembleClassifier(3, hidden_layer_sizes=16, effort=0.2)),
-    EnsembleCase(classicnets.MLPEnsembleRegressor(3, hidden_layer_sizes=16, effort=0.2)),
+    EnsembleCase(classicnets.MLPEnsembleClassifier(3, hidden_layer_sizes=16, effort=0.1)),
+    EnsembleCase(classicnets.MLPEnsembleRegressor(3, hidden_layer_sizes=16, effort=0.1)),
 ]

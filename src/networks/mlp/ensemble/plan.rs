@@ -15,6 +15,7 @@ const WIDTH_POWER: f64 = 0.2;
 const PER_OUTPUT: usize = 4;
 const BATCH: f64 = 96.0;
 const BATCH_POWER: f64 = 0.5;
+/// A small table gets no fewer: it mostly stops early, but collinear columns need them all.
 const STEPS: f64 = 1300.0;
 const STEP_POWER: f64 = 0.3;
 /// The multiply-adds that all the members' steps may come to, unless that is under `FEWEST_STEPS`.
@@ -60,7 +61,7 @@ impl Plan {
         let batch = in_multiples(BATCH * size.powf(BATCH_POWER), 6).clamp(24, 264);
         let weights = (embedding.inputs() + usual[1]) * usual[0] + usual[1] * table.outputs();
         let affordable = (MOST_WORK / (members * 3 * batch * weights) as f64).max(FEWEST_STEPS);
-        let steps = request.effort * (STEPS * size.powf(STEP_POWER)).min(affordable);
+        let steps = request.effort * (STEPS * size.max(1.0).powf(STEP_POWER)).min(affordable);
         let members = request.members.unwrap_or(members);
         Ok(Self { members, embedding, sizes, batch, steps: steps.ceil().max(1.0) as usize })
     }
