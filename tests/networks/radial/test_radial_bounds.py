@@ -70,6 +70,12 @@ def test_a_lead_of_about_the_width_of_a_tie_is_decided_alike_in_any_batch(dtype)
         assert_array_equal(model.predict(np.r_[queries, others])[:102], alone)
 
 
+def test_a_default_curve_keeps_its_digits_beside_a_fill():
+    x = np.arange(1000.0)
+    model = GRNNRegressor().fit(x[:, None], np.where(x < 600, 1e20, 15 + 10 * np.sin(x / 9)))
+    assert_allclose(model.predict([[800], [850]]), [22.98, 16.95], atol=0.01)
+
+
 @pytest.mark.parametrize("fill", [1e20, -9.97e36, 1e100])
 @pytest.mark.parametrize("clean", ["wave", "offset wave", "tiny wave", "zero"])
 def test_targets_with_no_weight_for_a_query_cost_it_nothing(dtype, fill, clean):

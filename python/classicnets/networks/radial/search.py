@@ -138,7 +138,9 @@ class Wanted(NamedTuple):
             )
         classes = 0 if model.labels is None else len(model.labels)
         is_enough = copies.observations >= max(ENOUGH_ROWS, ENOUGH_TO_A_CLASS * classes)
-        return self.metric == "learned" or (self.may_learn and model.is_coded and is_enough)
+        # A lone feature has no rival to be weighed against, and knots would only coarsen a curve.
+        is_worthwhile = is_enough and model.n_encoded > 1
+        return self.metric == "learned" or (self.may_learn and model.is_coded and is_worthwhile)
 
     def _learnt(self, model: M, copies: _core.Copies, call: Call) -> tuple[M, list[_Split]]:
         """Each fold is measured in a map that never saw it, so no figure flatters the metric."""
