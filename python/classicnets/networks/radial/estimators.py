@@ -86,7 +86,10 @@ class RadialNetwork(Estimator[M]):
     def _start(self, kind: type[M], state: State) -> Self:
         features = state["recipe"].width
         start = self._wanted.given(features) | unscaled(features)
-        return self._settle(kind(**state, **start, is_coded=True))
+        model = kind(**state, **start, is_coded=True)
+        # The model has its own copy of the rows, and the search needs the room.
+        state.clear()
+        return self._settle(model)
 
     def _go_on(self, model: M, rows: Array) -> Self:
         """`model` has just been given `rows`. Only a new search reads the earlier patterns."""
@@ -231,13 +234,13 @@ class PNNClassifier(ClassifierMixin, RadialNetwork[PNNModel]):
         with self._training(continuing=continuing) as earlier:
             targets.require(y, self)
             added, state = self._new_patterns(X, earlier, sample_weight)
-            rows = added["patterns"]
-            classes, codes = targets.batch_labels(y, len(rows), declared, earlier)
+            count = len(added["patterns"])
+            classes, codes = targets.batch_labels(y, count, declared, earlier)
             added["pattern_classes"] = codes
             if earlier is None:
-                by_class = self._by_class(len(classes))
-                return self._start(PNNModel, state | added | by_class | {"classes": classes})
-            store = earlier.appended(added, classes)
+                added |= state | self._by_class(len(classes)) | {"classes": classes}
+                return self._start(PNNModel, added)
+            store, rows = earlier.appended(added, classes), added["patterns"]
             if self._names_classes:
                 model = earlier.following(store, {})
                 return self._go_on(model.following(store, self._by_class(len(model.classes))), rows)
@@ -336,15 +339,16 @@ class GRNNRegressor(RegressorMixin, RadialNetwork[GRNNModel]):
         with self._training(continuing=continuing) as earlier:
             targets.require(y, self)
             added, state = self._new_patterns(X, earlier, sample_weight)
-            rows = added["patterns"]
+            count = len(added["patterns"])
             outputs = (
                 None if earlier is None else earlier.take("pattern_targets", np.arange(0)).shape[1]
             )
-            values, is_flat = targets.values(y, len(rows), outputs=outputs)
+            values, is_flat = targets.values(y, count, outputs=outputs)
             added["pattern_targets"] = values
             if earlier is None:
-                return self._start(GRNNModel, state | added | {"flat_output": is_flat})
-            return self._go_on(earlier.following(earlier.appended(added), {}), rows)
+                added |= state | {"flat_output": is_flat}
+                return self._start(GRNNModel, added)
+            return self._go_on(earlier.following(earlier.appended(added), {}), added["patterns"])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::pairs::Loss;
 use super::{Copies, Targets};
-use crate::error::{Result, collected, copied, filled, require, reserve};
+use crate::error::{Result, collected, filled, require, reserve};
 use crate::input::knots::Cell;
 use crate::input::ramps::{Feature, Ramps, centre_and_range, distinct};
 use crate::matrix::Data;
@@ -26,7 +26,7 @@ const RUN: usize = 4;
 #[derive(Debug, Clone, Copy)]
 pub struct Example {
     pub group: u32,
-    /// Its place in [`Examples::all`].
+    /// Its position in [`Examples::all`].
     pub index: u32,
     pub weight: f32,
 }
@@ -147,7 +147,7 @@ impl Examples {
     /// About `size` examples, the same at every call.
     pub fn sample(&self, size: usize) -> Result<Vec<Example>> {
         let mut sample = Vec::new();
-        Sampler::new(self, copied(&self.all)?, size, 1.0)?
+        Sampler::new(self, 0..self.all.len(), size, 1.0)?
             .draw(&mut Rng::with_seed(0), &mut sample)?;
         Ok(sample)
     }
@@ -216,19 +216,29 @@ fn balance(
 
 /// Draws batches without repeats, class by class. A rare class is drawn more often than it occurs
 /// and weighs less by as much, so every batch can learn about it and none is biased.
-pub struct Sampler {
-    examples: Vec<Example>,
+pub struct Sampler<'a> {
+    all: &'a [Example],
+    /// Indices into `all`.
+    examples: Vec<u32>,
     /// Each class's part of `examples`, and how many of those a batch holds on average.
     classes: Vec<(std::ops::Range<usize>, f64)>,
     /// No batch is larger.
     pub capacity: usize,
 }
 
-impl Sampler {
-    /// Batches of about `size`, with at most `share` of any class. `examples` are sorted by class.
-    pub fn new(source: &Examples, examples: Vec<Example>, size: usize, share: f64) -> Result<Self> {
-        let weight = |some: &[Example]| some.iter().map(|e| f64::from(e.weight)).sum::<f64>();
-        let by_class = || examples.chunk_by(|&a, &b| source.class(a) == source.class(b));
+impl<'a> Sampler<'a> {
+    /// Batches of about `size` of the examples with rising `indices`, and at most `share` of a class.
+    pub fn new(
+        source: &'a Examples,
+        indices: impl Iterator<Item = usize>,
+        size: usize,
+        share: f64,
+    ) -> Result<Self> {
+        let (all, examples) = (&source.all[..], collected(indices.map(|index| index as u32))?);
+        let weight =
+            |some: &[u32]| some.iter().map(|&e| f64::from(all[e as usize].weight)).sum::<f64>();
+        let class = |index: u32| source.class(all[index as usize]);
+        let by_class = || examples.chunk_by(|&a, &b| class(a) == class(b));
         let (total, least, mut end) = (weight(&examples), 0.125 / by_class().count() as f64, 0);
         let classes = collected(by_class().map(|own| {
             let count = own.len() as f64;
@@ -240,7 +250,7 @@ impl Sampler {
         }))?;
         let expected: f64 = classes.iter().map(|class| class.1).sum();
         let capacity = examples.len().min((1.5 * expected) as usize + 8 * RUN);
-        Ok(Self { examples, classes, capacity })
+        Ok(Self { all, examples, classes, capacity })
     }
 
     /// Fills `batch`, in a random order.
@@ -254,7 +264,8 @@ impl Sampler {
             if random.f64() * count as f64 <= *mean {
                 for at in 0..count.min(self.capacity - batch.len()) {
                     own.swap(at, random.usize(at..own.len()));
-                    batch.push(Example { weight: own[at].weight * factor as f32, ..own[at] });
+                    let example = self.all[own[at] as usize];
+                    batch.push(Example { weight: example.weight * factor as f32, ..example });
                 }
             }
         }

@@ -80,7 +80,7 @@ impl Parameters {
 
 pub struct Member<'a> {
     examples: &'a Examples,
-    sampler: Sampler,
+    sampler: Sampler<'a>,
     random: Rng,
     queries: usize,
     /// One over the effective number of rows.
@@ -109,7 +109,7 @@ impl<'a> Member<'a> {
     pub fn new(
         runtime: &Runtime,
         examples: &'a Examples,
-        sampler: Sampler,
+        sampler: Sampler<'a>,
         queries: usize,
         mut random: Rng,
     ) -> Result<Self> {

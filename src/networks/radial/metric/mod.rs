@@ -194,21 +194,20 @@ impl<'a> Run<'a> {
     ) -> Result<Self> {
         let size = |base: f64| (base * effort) as usize;
         // Even steps through the order of the targets give every fold its share of each class.
-        let own = collected(examples.all.iter().copied().skip(fold).step_by(FOLDS))?;
+        let own = (fold..examples.all.len()).step_by(FOLDS);
         let (mut checked, mut others) = (Vec::new(), Vec::new());
         let wanted = (SET_ASIDE * effort.sqrt()) as usize;
         Sampler::new(examples, own, wanted, 1.0)?.draw(&mut random, &mut checked)?;
         let mut is_aside = filled(&[examples.all.len()], false)?;
         checked.iter().for_each(|example| is_aside[example.index as usize] = true);
-        let rest =
-            || collected(examples.all.iter().copied().filter(|e| !is_aside[e.index as usize]));
-        Sampler::new(examples, rest()?, size(2.5 * BATCH), 1.0)?.draw(&mut random, &mut others)?;
+        let rest = || (0..is_aside.len()).filter(|&index| !is_aside[index]);
+        Sampler::new(examples, rest(), size(2.5 * BATCH), 1.0)?.draw(&mut random, &mut others)?;
         // Among the others, a row set aside must weigh as one of them would.
         let total = |some: &[Example]| some.iter().map(|example| example.weight).sum::<f32>();
         let factor = total(&others) / others.len().max(1) as f32 * checked.len() as f32;
         let factor = if others.is_empty() { 1.0 } else { factor / total(&checked) };
         checked.iter_mut().for_each(|example| example.weight *= factor);
-        let sampler = Sampler::new(examples, rest()?, size(BATCH), BATCH_SHARE)?;
+        let sampler = Sampler::new(examples, rest(), size(BATCH), BATCH_SHARE)?;
         let queries = ((QUERIES * effort.sqrt()) as usize).next_multiple_of(pairs::BLOCK);
         Ok(Self {
             member: Member::new(runtime, examples, sampler, queries, random)?,

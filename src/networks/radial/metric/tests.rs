@@ -214,7 +214,7 @@ fn batches_hold_a_rare_class_without_bias() {
         let examples = Examples::new(&fastest(1), (data, &LEVELS), targets, copies, &mut random);
         let examples = examples.unwrap();
         for size in [5, 200] {
-            let mut sampler = Sampler::new(&examples, examples.all.clone(), size, 0.5).unwrap();
+            let mut sampler = Sampler::new(&examples, 0..3000, size, 0.5).unwrap();
             let (mut count, mut weight) = (0, 0.0);
             for _ in 0..2000 {
                 sampler.draw(&mut random, &mut batch).unwrap();
