@@ -55,6 +55,14 @@ def test_auto_learns_only_a_free_spread_with_enough_rows():
         PNNClassifier(per_feature=True, metric="cosine").fit(X, y)
 
 
+def test_auto_keeps_every_dimension_where_many_classes_need_them():
+    random, y = np.random.RandomState(0), np.tile(np.arange(100), 6)
+    X = random.normal(size=(100, 64))[y] + random.normal(size=(600, 64))
+    model = PNNClassifier().fit(X[:500], y[:500])
+    assert model.metric_ == "euclidean"
+    assert model.score(X[500:], y[500:]) > 0.9
+
+
 def test_a_learnt_metric_sees_through_noise_columns_and_is_calibrated():
     (X, y), (queries, truth) = rings(1000), rings(4000, seed=1)
     model = PNNClassifier().fit(X, y)

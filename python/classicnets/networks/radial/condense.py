@@ -90,7 +90,7 @@ class Clusters:
     def _scaled_outputs(self) -> Array:
         model = self.model
         offset, deviation = self._outputs().scaling("standard")
-        unexplained = 1.0 if model.spread_curve is None else 1 - model.score_on_curve()
+        unexplained = 1.0 if model.spread_curve is None else 1 - model.on_curve("score")
         error = deviation * np.sqrt(np.clip(unexplained, 1e-4, 1) * len(deviation))
         scaled = (
             np.where(model.pattern_weights[:, None] > 0, model.answer_table - offset, 0) / error

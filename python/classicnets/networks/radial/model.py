@@ -31,6 +31,7 @@ from classicnets.core.state import (
 )
 from classicnets.core.store import Segment, classes_of
 from classicnets.core.stored_model import StoredModel
+from classicnets.networks.radial.curves import FIGURES
 from classicnets.networks.radial.projection import Projection
 
 # Rows left out. Past this the choice barely moves, and the cost stays linear in the row count.
@@ -64,7 +65,7 @@ class RadialModel(scaling.ScaledModel, StoredModel):
     feature_widths: Annotated[Array, Shaped("features")]
     # The density's spread in each feature, where the patterns no longer tell it.
     density_widths: Annotated[Array | None, Shaped("features")] = None
-    # The search: rows of `curves.FIGURES`, of which format 1 lacks the last.
+    # The search: rows of `FIGURES`, of which format 1 lacks the last.
     spread_curve: Annotated[Array | None, Shaped("*", "figures")] = None
     # Whether the curve only measured the spread.
     is_spread_given: Flag = False
@@ -237,15 +238,16 @@ class RadialModel(scaling.ScaledModel, StoredModel):
         held_out = _core.HeldOut(copies, self.all_points(call), *trials)
         return held_out.evaluate(network, spreads, call)[:, 0]
 
-    def score_on_curve(self) -> float:
+    def on_curve(self, figure: str) -> float:
+        """One of the last search's `FIGURES`, at the spread in use."""
         assert self.spread_curve is not None
-        spreads, scores = self.spread_curve.T[:2]
-        return float(scores[np.abs(np.log(spreads / self.spread)).argmin()])
+        spreads, values = self.spread_curve.T[[0, FIGURES.index(figure)]]
+        return float(values[np.abs(np.log(spreads / self.spread)).argmin()])
 
     def loo_score(self, call: Call = DEFAULT) -> float:
         # The patterns themselves would flatter a projection, and centres are not rows.
         if self.spread_curve is not None and (self.projection or self.is_condensed):
-            return self.score_on_curve()
+            return self.on_curve("score")
         if "_loo_score" not in vars(self):
             vars(self)["_loo_score"] = float(self.loo_scores(np.array([self.spread]), call)[0])
         return vars(self)["_loo_score"]

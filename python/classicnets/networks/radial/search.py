@@ -25,6 +25,8 @@ _Split = tuple[Callable[[], Array], Array, Array]
 SEARCH_GROWTH, LEARNING_GROWTH = 1.1, 1.2
 # metric="auto" learns from this many distinct rows on, if there are this many to a class.
 ENOUGH_ROWS, ENOUGH_TO_A_CLASS = 50, 3
+# Each map is learnt in this many dimensions. More classes or outputs may need more.
+MAP_DIMENSIONS = 16
 
 
 class Wanted(NamedTuple):
@@ -99,10 +101,7 @@ class Wanted(NamedTuple):
         if not self.searches and not self.is_exceeded_by(model):
             return _scaled(model, self.scales, call)[0]
         copies = model.copies(call)
-        if self._learns(model, copies):
-            model, splits = self._learnt(model, copies, call)
-        else:
-            model, splits = self._fixed(model, copies, call)
+        model, splits = self._best_space(model, copies, call)
         model = model.replace(searched_rows=model.n_patterns)
         if self.max_patterns is None or not self.is_exceeded_by(model):
             return model
@@ -129,6 +128,15 @@ class Wanted(NamedTuple):
         if self.max_patterns is None or not self.is_exceeded_by(model):
             return model
         return Clusters(model, model.copies(call), self.max_patterns, call).condensed(model)
+
+    def _best_space(self, model: M, copies: _core.Copies, call: Call) -> tuple[M, list[_Split]]:
+        if not self._learns(model, copies):
+            return self._fixed(model, copies, call)
+        found = [self._learnt(model, copies, call)]
+        answers = model.answer_table.shape[1] if model.labels is None else len(model.labels)
+        if self.metric == "auto" and min(answers, model.patterns.shape[1]) > MAP_DIMENSIONS:
+            found.append(self._fixed(model, copies, call))
+        return min(found, key=lambda space: space[0].on_curve("loss"))
 
     def _learns(self, model: RadialModel, copies: _core.Copies) -> bool:
         if self.metric == "learned" and not model.is_coded:
