@@ -13,6 +13,7 @@ SHOWN = {
     "MLP training, 784-256-10": r"MLP training, MNIST",
     "MLP scoring, 16-100-26": r"MLP scoring, letter.*rows",
     "MLP scoring, 784-256-10": r"MLP scoring, MNIST.*rows",
+    "MLP scoring, a mixed frame": r"Flights, MLP.*frame",
     "Map winners": r"SOM winners, patches",
     "Map batch training": r"SOM batch training, patches",
     "Hamming, 64 bits": r"Hamming, 64 bits",
