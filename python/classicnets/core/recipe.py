@@ -126,6 +126,11 @@ class Recipe(Record):
         return self.takes_arrays and not changes
 
     @cached_property
+    def passes_new_gaps(self) -> bool:
+        """Whether the network would take, unremarked, a gap in a column that had none."""
+        return self.passes_gaps and not self.had_gaps.all()
+
+    @cached_property
     def sources(self) -> Array:
         """For each column of the coded matrix, the table's column that it comes from."""
         return np.repeat(np.arange(len(self.lengths)), self.lengths)

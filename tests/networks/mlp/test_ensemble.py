@@ -121,7 +121,7 @@ def test_a_few_of_hundreds_of_columns_are_found():
 
 def test_the_parameters_shape_the_model():
     X = normal(200, 2)
-    for hidden in [(), (5,), (4, 3, 2)]:
+    for hidden in [(), (5,), (16, 12, 8)]:
         model = MLPEnsembleRegressor(1, hidden_layer_sizes=hidden).fit(X, X[:, 0])
         assert (model.n_members_, model.hidden_layer_sizes_) == (1, hidden)
         assert model.score(X, X[:, 0]) > 0.9
