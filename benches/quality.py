@@ -105,6 +105,7 @@ def main(chosen: list[str]) -> None:
     if unknown := set(chosen) - set(MODELS):
         sys.exit(f"No model is called {', '.join(unknown)}. Choose from: {', '.join(MODELS)}.")
     warnings.filterwarnings("ignore", module="sklearn")
+    warnings.filterwarnings("ignore", "X has (categories|missing)")
     names = [name for name in MODELS if name in YARDSTICKS or name in (chosen or MODELS)]
     print(table_line(["Table", "LightGBM's loss", *names]))
     print(table_line(["---"] * (len(names) + 2)))

@@ -31,29 +31,27 @@ const SEED: u64 = 0;
 /// A member sets one fold aside, or part of one.
 const FOLDS: usize = 6;
 /// A small table is cheap and its maps are uncertain, so every fold has a member.
-const SMALL_TABLE: usize = 1500;
+const SMALL_TABLE: usize = 1000;
 const FEWEST_MEMBERS: usize = 4;
 /// The effort up to this many rows. It then grows by a cube root, to `MOST_EFFORT` times as much.
 const BASE_ROWS: f64 = 6000.0;
-const MOST_EFFORT: f64 = 2.4;
-const STEPS: f64 = 330.0;
-const BATCH: f64 = 768.0;
+const MOST_EFFORT: f64 = 2.8;
+const STEPS: f64 = 320.0;
+const BATCH: f64 = 700.0;
 const QUERIES: f64 = 192.0;
 const SET_ASIDE: f64 = 640.0;
 /// A batch holds at most this share of the rows, so that no row can count on one neighbour.
 const BATCH_SHARE: f64 = 0.4;
 /// The rows set aside are scored after this many steps, and then at steps that grow by this factor.
-const FIRST_CHECK: usize = 16;
+const FIRST_CHECK: usize = 24;
 const CHECK_GROWTH: f64 = 1.6;
 /// A check is the new best if it adds this much to the log-likelihood of the rows set aside.
 const LEAST_GAIN: f64 = 1.5;
 /// Training ends after this many others in a row, but not before the gains have had time to settle.
 const PATIENCE: usize = 2;
 const FEWEST_STEPS: usize = 120;
-/// It goes one check past the usual steps if the last one cut the loss by this share.
-const GOOD_PROGRESS: f64 = 0.015;
 /// Factors on the images at a check. The best counts, since the spread is chosen afterwards.
-const CHECK_SCALES: [f32; 3] = [0.85, 1.2, 1.7];
+const CHECK_SCALES: [f32; 2] = [1.0, 1.5];
 /// The most steps between two meetings of the threads, which keeps a cancellation prompt.
 const STRETCH: usize = 32;
 
@@ -102,8 +100,8 @@ pub fn learn(
     })?;
 
     let mut tables = runs.iter().map(|run| run.member.table()).collect::<Result<Vec<_>>>()?;
-    let usual = (STEPS * effort) as usize;
-    let (mut step, mut stopping) = (0, Stopping::new(usual, count > 2 && examples.vary()));
+    let last = (STEPS * effort) as usize;
+    let (mut step, mut stopping) = (0, Stopping::new(last, count > 2 && examples.vary()));
     while let Some(check) = stopping.next {
         while step < check {
             let steps = STRETCH.min(check - step);
@@ -141,36 +139,30 @@ pub fn learn(
 struct Stopping {
     /// The step of the next check, if there is to be one.
     next: Option<usize>,
-    usual: usize,
+    last: usize,
     least: f64,
     misses: usize,
 }
 
 impl Stopping {
-    /// One of the checks falls on step `usual`, or just before it.
-    fn new(usual: usize, is_worth_it: bool) -> Self {
-        let earlier = ((usual / FIRST_CHECK) as f64).log(CHECK_GROWTH).floor();
-        let first = (usual as f64 / CHECK_GROWTH.powf(earlier)) as usize;
-        Self { next: is_worth_it.then_some(first), usual, least: f64::INFINITY, misses: 0 }
+    /// The last check falls on step `last`, or just before it.
+    fn new(last: usize, is_worth_it: bool) -> Self {
+        let earlier = ((last / FIRST_CHECK) as f64).log(CHECK_GROWTH).floor();
+        let first = (last as f64 / CHECK_GROWTH.powf(earlier)) as usize;
+        Self { next: is_worth_it.then_some(first), last, least: f64::INFINITY, misses: 0 }
     }
 
     /// Takes the mean loss of the `rows` set aside.
     fn is_best(&mut self, loss: f64, kind: Loss, rows: usize) -> bool {
-        let (gain, share) = match kind {
-            Loss::Log { .. } => (self.least - loss, 1.0 - loss / self.least),
-            Loss::Squared { .. } => {
-                (0.5 * (self.least / loss).ln(), 1.0 - (loss / self.least).sqrt())
-            }
+        let gain = match kind {
+            Loss::Log { .. } => self.least - loss,
+            Loss::Squared { .. } => 0.5 * (self.least / loss).ln(),
         };
         let is_best = gain * rows as f64 > LEAST_GAIN;
         (self.least, self.misses) = if is_best { (loss, 0) } else { (self.least, self.misses + 1) };
         let step = self.next.unwrap_or(0);
         let next = (step as f64 * CHECK_GROWTH) as usize;
-        let goes_on = if next > self.usual {
-            is_best && share > GOOD_PROGRESS && step <= self.usual
-        } else {
-            self.misses < PATIENCE || step < FEWEST_STEPS
-        };
+        let goes_on = next <= self.last && (self.misses < PATIENCE || step < FEWEST_STEPS);
         self.next = goes_on.then_some(next);
         is_best
     }
@@ -201,7 +193,7 @@ impl<'a> Run<'a> {
         let mut is_aside = filled(&[examples.all.len()], false)?;
         checked.iter().for_each(|example| is_aside[example.index as usize] = true);
         let rest = || (0..is_aside.len()).filter(|&index| !is_aside[index]);
-        Sampler::new(examples, rest(), size(2.5 * BATCH), 1.0)?.draw(&mut random, &mut others)?;
+        Sampler::new(examples, rest(), size(1.5 * BATCH), 1.0)?.draw(&mut random, &mut others)?;
         // Among the others, a row set aside must weigh as one of them would.
         let total = |some: &[Example]| some.iter().map(|example| example.weight).sum::<f32>();
         let factor = total(&others) / others.len().max(1) as f32 * checked.len() as f32;
@@ -217,11 +209,11 @@ impl<'a> Run<'a> {
     }
 
     /// The member's table, and the summed loss of the rows set aside at each of the scales.
-    fn check(&self, runtime: &Runtime, examples: &Examples) -> Result<([f64; 3], Vec<f32>)> {
+    fn check(&self, runtime: &Runtime, examples: &Examples) -> Result<([f64; 2], Vec<f32>)> {
         let (table, loss) = (self.member.table()?, examples.loss());
         let mut batch = Batch::new(self.checked.len(), WIDTH, loss.targets())?;
         let mut answers = filled(&[self.set_aside, loss.targets()], 0.0)?;
-        let (mut workspace, mut losses, mut scale) = (batch.workspace()?, [0.0; 3], 1.0);
+        let (mut workspace, mut losses, mut scale) = (batch.workspace()?, [0.0; 2], 1.0);
         dispatch!(runtime.level, simd => fill(simd, examples, &table, &self.checked, &mut batch));
         for (sum, wanted) in losses.iter_mut().zip(CHECK_SCALES) {
             runtime.check()?;
