@@ -69,7 +69,11 @@ def test_a_learnt_metric_sees_through_noise_columns_and_is_calibrated():
     shares = model.predict_proba(queries)
     plain = PNNClassifier(metric="euclidean").fit(X, y).predict_proba(queries)
     assert log_loss(truth, shares) < min(0.29, 0.6 * log_loss(truth, plain))
-    assert abs(shares.max(axis=1).mean() - model.score(queries, truth)) < 0.04
+    # The spread of least log loss blurs a sharp border, which errs on the side of caution.
+    assert -0.08 < shares.max(axis=1).mean() - model.score(queries, truth) < 0.01
+    for factor in (0.5, 0.7, 1.4):
+        other = model.model_.replace(spread=factor * model.spread_).predict_proba(queries)
+        assert log_loss(truth, shares) < 1.03 * log_loss(truth, other)
     assert abs(model.loo_score_ - model.score(queries, truth)) < 0.03
 
 
