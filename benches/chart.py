@@ -32,7 +32,7 @@ def main() -> None:
     axes.bar_label(
         bars, [f"{r:.1f}× {peer}" for r, peer in zip(ratios, peers, strict=True)], padding=4
     )
-    axes.set(xlabel="Speed over the fastest peer", xlim=(0, 1.3 * max(ratios)))
+    axes.set(xlabel="Speed over the fastest peer", xlim=(0, 1.45 * max(ratios)))
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(DOCS / "images" / "speed.png", dpi=110)

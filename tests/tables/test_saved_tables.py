@@ -1,4 +1,4 @@
-"""Table models that the release of format 1 saved, with rows and the answers that it gave."""
+"""Table models as each format saved them, with rows and the answers that they gave."""
 
 import io
 from pathlib import Path
@@ -49,6 +49,12 @@ def test_it_keeps_its_answers_and_its_setting_through_another_save(name, rule):
     )
     answers = pl.DataFrame({"prediction": model.estimator_.predict(model.encode(rows)).tolist()})
     assert_frame_equal(answers, expected.select("prediction"), rel_tol=1e-9, abs_tol=1e-12)
+
+
+def test_a_condensed_learnt_metric_of_format_2_keeps_its_answers():
+    scored = ok(f"predict '{SAVED / 'format2.safetensors'}' '{SAVED / 'format2.rows.csv'}'")
+    expected = pl.read_csv(SAVED / "format2.answers.csv")
+    assert_frame_equal(pl.read_csv(io.StringIO(scored)), expected, abs_tol=1e-3)
 
 
 def test_its_columns_are_as_they_were():
