@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from classicnets import _core
 from classicnets.core import frames, validation
-from classicnets.core.calls import Call, quiet
+from classicnets.core.calls import Call
 from classicnets.core.errors import BadRowError, warn_caller
 from classicnets.core.recipe import Recipe, blamed
 from classicnets.core.state import Array, State
@@ -66,7 +65,7 @@ class Inputs:
         if recipe.is_identity and (rows := self._at_once(X)) is not None:
             if type(rows) is not np.ndarray:
                 return score(validation.core_rows(rows), *arguments)
-            if recipe.passes_new_gaps and _core.count_gaps(rows, quiet(call)) is not None:
+            if recipe.passes_new_gaps:
                 self._warn_of_gaps(rows, call)
             try:
                 # The core checks values as it reads them, so rows without a gap pay for no search.
@@ -165,8 +164,10 @@ class Inputs:
         return rows
 
     def _warn_of_gaps(self, rows: Array, call: Call) -> None:
-        self.recipe.note_gaps(rows, surprises := Surprises(), call)
-        surprises.warn(self.known)
+        if new := self.recipe.new_gaps(rows, call):
+            surprises = Surprises()
+            surprises.missing.update(new)
+            surprises.warn(self.known)
 
     def _expanded(self, coded: Array, score: Callable[..., Any], *arguments: Any) -> Any:
         recipe = self.recipe

@@ -240,10 +240,14 @@ class Recipe(Record):
         return coded
 
     def note_gaps(self, coded: Array, surprises: Surprises, call: Call) -> None:
-        if (counts := _core.count_gaps(coded, quiet(call))) is not None:
-            by_column = np.maximum.reduceat(counts * ~self.had_gaps, self.firsts)
-            for column in np.flatnonzero(by_column).tolist():
-                surprises.missing[column] += int(by_column[column])
+        surprises.missing.update(self.new_gaps(coded, call))
+
+    def new_gaps(self, coded: Array, call: Call) -> dict[int, int]:
+        """The number of gaps in each of the table's columns that had none in training."""
+        if (counts := _core.count_gaps(coded, quiet(call))) is None:
+            return {}
+        by_column = np.maximum.reduceat(counts * ~self.had_gaps, self.firsts)
+        return {column: int(by_column[column]) for column in np.flatnonzero(by_column).tolist()}
 
     def features(self, coded: Array, call: Call) -> Array:
         """Rows by features. An error names the column of the coded matrix."""
