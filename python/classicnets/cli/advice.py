@@ -22,7 +22,7 @@ _ADVICE = {
     "pattern_encoding": (
         "Add --set encoding=hex, --set encoding=symbols or, for integers, --set encoding=packed."
     ),
-    "proba": "Leave --proba out.",
+    "option": "Leave --{option} out.",
     "sheet": "Choose one with --sheet.",
     "target": "Name the right answers with --target COLUMN.",
 }
@@ -38,6 +38,5 @@ def worded(error: Exception, command: str | None) -> str:
     advice = _ADVICE[remedy] + (_WHEN_FITTING.get(remedy, "") if command == "fit" else "")
     column, value = str(facts.get("column")), str(facts.get("value"))
     assignment = f"{column}={value if len(value) <= 20 else 'WORD'}"
-    return (
-        f"{error} {advice.format(column=shlex.quote(column), assignment=shlex.quote(assignment))}"
-    )
+    words = {"column": shlex.quote(column), "assignment": shlex.quote(assignment)}
+    return f"{error} {advice.format_map(facts | words)}"

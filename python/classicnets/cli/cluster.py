@@ -33,7 +33,7 @@ class Request(NamedTuple):
     reading: dict[str, Any]
     columns: Sequence[str]
     keep: Sequence[str]
-    proba: bool
+    asked: dict[str, Any]
 
 
 def predict_on_cluster(
@@ -61,7 +61,7 @@ def predict_on_cluster(
         _require_package(client, address)
         if not client.nthreads():
             click.echo(f"Waiting for a worker to join {address}.", err=True)
-        sent = parcel(_with_answerer, request.proba, pickle.dumps(scorer))
+        sent = parcel(_with_answerer, request.asked, pickle.dumps(scorer))
         schema = task(_first_schema, request, paths[0])(sent)
         parts = client.compute(
             [
@@ -119,7 +119,7 @@ def _require_package(client: Any, address: str) -> None:
             ) from None
 
 
-def _with_answerer(proba: bool, pickled: bytes) -> tuple["Scorer", "Answerer"]:
+def _with_answerer(asked: dict[str, Any], pickled: bytes) -> tuple["Scorer", "Answerer"]:
     """Made once on a worker, for all its files."""
     from classicnets.toolkits.dask.tasks import unpickled
 
@@ -127,7 +127,7 @@ def _with_answerer(proba: bool, pickled: bytes) -> tuple["Scorer", "Answerer"]:
 
     from classicnets.jobs.answers import Answerer
 
-    return scorer, Answerer(scorer, proba=proba)
+    return scorer, Answerer(scorer, asked)
 
 
 def _answers(

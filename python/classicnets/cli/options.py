@@ -104,6 +104,17 @@ def reading(command: Command) -> Command:
     return command
 
 
+def asking(name: str, **settings: Any) -> Callable[[Command], Command]:
+    """An option that the model follows in its output. Those given come together as `asked`."""
+
+    def gather(context: click.Context, option: click.Parameter, value: Any) -> None:
+        asked = context.params.setdefault("asked", {})
+        if value is not None and value is not False:
+            asked[option.name] = value
+
+    return click.option(name, expose_value=False, callback=gather, **settings)
+
+
 def column_list(name: str, help: str) -> Callable[[Command], Command]:
     return click.option(name, multiple=True, metavar="COLUMNS", help=help)
 

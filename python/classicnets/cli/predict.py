@@ -22,7 +22,7 @@ from classicnets.cli.progress import row_progress
     help="The file to write: .csv, .tsv, either with .gz, .parquet, .arrow or .npy. "
     "The default is CSV on standard output.",
 )
-@click.option("--proba", is_flag=True, help="Add a proba_<label> column for each class.")
+@options.asking("--proba", is_flag=True, help="Add a proba_<label> column for each class.")
 @options.column_list("--keep", "Copy these columns, such as identifiers, to the output.")
 @options.missing
 @options.model_columns
@@ -37,7 +37,7 @@ def predict(
     model: str,
     data: tuple[str, ...],
     output: str,
-    proba: bool,
+    asked: dict[str, Any],
     keep: tuple[str, ...],
     missing: str | None,
     columns: tuple[str, ...],
@@ -59,7 +59,7 @@ def predict(
     if scheduler is not None:
         from classicnets.cli.cluster import Request, predict_on_cluster
 
-        request = Request(reading, columns, keep, proba)
+        request = Request(reading, columns, keep, asked)
         predict_on_cluster(scheduler, options.load_scorer(model, 1, missing), data, output, request)
         return
     if output != "-" and os.path.isdir(output):
@@ -73,4 +73,4 @@ def predict(
     # A bar would be drawn across rows that go to the same terminal.
     with row_progress(wanted=output != "-" or not sys.stdout.isatty()) as progress:
         job = Job(loaded, data, ReadOptions(**reading), columns, progress)
-        job.predict(output, keep=keep, proba=proba)
+        job.predict(output, keep=keep, asked=asked)

@@ -33,10 +33,12 @@ Outputs: TypeAlias = dict[str, Output]
 
 
 class Request(NamedTuple):
-    """What a batch job asks of a model. `parameters` are those of its estimator."""
+    """What a batch job asks of a model."""
 
+    # Those of its estimator.
     parameters: Mapping[str, Any]
-    proba: bool = False
+    # Those of its `output_options` that this run was given.
+    options: Mapping[str, Any] = {}
 
 
 class Model(Record):
@@ -69,6 +71,11 @@ class Model(Record):
     def verify(self, call: Call) -> None:
         """Raise if it cannot score. Packing checks what the fields cannot."""
         self.engine(call)
+
+    @property
+    def output_options(self) -> set[str]:
+        """The options of `classicnets predict` that `output_columns` can follow."""
+        return {"proba"} if "predict_proba" in self.row_methods else set()
 
     def output_columns(self, X: Any, request: Request, call: Call) -> Outputs:
         """The columns that `classicnets predict` writes."""
@@ -158,7 +165,7 @@ class Classifier(Model):
     def output_columns(self, X: Any, request: Request, call: Call) -> Outputs:
         codes = self.decide(X, call)
         columns = {"prediction": Output(codes, "label" if codes.ndim == 1 else "per class")}
-        if request.proba:
+        if "proba" in request.options:
             columns["proba"] = Output(self.predict_proba(X, call), "per class")
         return columns
 

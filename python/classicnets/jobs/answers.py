@@ -1,5 +1,6 @@
 """The columns that a model gives for each row, as a frame."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -13,22 +14,27 @@ from classicnets.jobs.labels import label_series
 from classicnets.jobs.scorer import Scorer, located
 from classicnets.tables.reading import Block
 
+# What a model must have to follow each option.
+_NEEDS = {
+    "proba": "probabilities to write",
+}
+
 
 class Answerer:
     """Turns a block's encoded rows into output columns."""
 
-    def __init__(self, scorer: Scorer, *, proba: bool = False) -> None:
+    def __init__(self, scorer: Scorer, options: Mapping[str, Any] = {}) -> None:
         self._scorer, self._model = scorer, scorer.model
         self._names = scorer.input_names
-        self._request = Request(scorer.trained.parameters, proba)
-        if proba and "predict_proba" not in self._model.row_methods:
-            kind = scorer.trained.kind.class_name
-            raise RemediableError(f"This {kind} has no probabilities to write.", "proba")
+        self._request = Request(scorer.trained.parameters, options)
+        for name in sorted(options.keys() - self._model.output_options):
+            problem = f"This {scorer.trained.kind.class_name} has no {_NEEDS[name]}."
+            raise RemediableError(problem, "option", option=name.replace("_", "-"))
 
     @property
     def width(self) -> int:
         """About how many numbers a row's answer takes."""
-        return len(self._labels) if self._request.proba else 1
+        return len(self._labels) if "proba" in self._request.options else 1
 
     def __call__(self, rows: Any, block: Block) -> pl.DataFrame:
         with located(block, self._names):

@@ -1,6 +1,6 @@
 """Running a model over files of any size, a block at a time."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -44,9 +44,11 @@ class Job:
     progress: Progress = lambda rows, share: None
     tally: Tally = field(default_factory=Tally)
 
-    def predict(self, path: str, *, keep: Sequence[str] = (), proba: bool = False) -> None:
+    def predict(
+        self, path: str, *, keep: Sequence[str] = (), asked: Mapping[str, Any] = {}
+    ) -> None:
         """Write the answers to `path`, in input order, after the columns in `keep`."""
-        answerer, write = Answerer(self.scorer, proba=proba), writer_for(path)
+        answerer, write = Answerer(self.scorer, asked), writer_for(path)
         batches = self.batches(keep, lambda table: table.find_listed(keep), answerer.width)
         schema = None
         with (

@@ -25,6 +25,16 @@ def _offered(method: str) -> Callable[[Any], Any]:
     return available_if(lambda self: hasattr(self.estimator_, method))
 
 
+def _forwarded(name: str) -> Any:
+    """The network's method of that name, for a table's rows."""
+
+    def method(self: "TableModel", X: Any, *arguments: Any, **options: Any) -> Any:
+        return getattr(self.estimator_, name)(self.encode(X), *arguments, **options)
+
+    method.__name__, method.__doc__ = name, "The network's own, where it has one."
+    return _offered(name)(method)
+
+
 def _holding(estimator: Any, model: Model) -> Any:
     if model is not estimator.model_:
         estimator = copy.copy(estimator)
@@ -175,21 +185,10 @@ class TableModel(Wrapper, BaseEstimator):
         rows = self.encode(X)
         return self.estimator_.predict(rows, **options)
 
-    @_offered("predict_proba")
-    def predict_proba(self, X: Any) -> Array:
-        return self.estimator_.predict_proba(self.encode(X))
-
-    @_offered("predict_log_proba")
-    def predict_log_proba(self, X: Any) -> Array:
-        return self.estimator_.predict_log_proba(self.encode(X))
-
-    @_offered("score_samples")
-    def score_samples(self, X: Any) -> Array:
-        return self.estimator_.score_samples(self.encode(X))
-
-    @_offered("transform")
-    def transform(self, X: Any) -> Array:
-        return self.estimator_.transform(self.encode(X))
+    predict_proba = _forwarded("predict_proba")
+    predict_log_proba = _forwarded("predict_log_proba")
+    score_samples = _forwarded("score_samples")
+    transform = _forwarded("transform")
 
     @_offered("score")
     def score(self, X: Any, y: Any = None, **options: Any) -> float:

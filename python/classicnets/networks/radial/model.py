@@ -350,7 +350,7 @@ class PNNModel(RadialModel, Classifier):
         return density.by_points(X, density.engine(call).log_densities, call)
 
     def output_columns(self, X: Any, request: Request, call: Call) -> Outputs:
-        if not request.proba or self.costs is not None:
+        if "proba" not in request.options or self.costs is not None:
             return super().output_columns(X, request, call)
         codes, shares = self.by_points(X, self._likeliest, call)
         return {"prediction": Output(codes, "label"), "proba": Output(shares, "per class")}

@@ -191,7 +191,9 @@ class SOMClassifierModel(_SupervisedMap, Classifier):
     def unit_columns(self, units: Array, request: Request) -> Outputs:
         columns = {"prediction": Output(self.answers.argmax(axis=1)[units], "label")}
         return columns | (
-            {"proba": Output(self.answers[units], "per class")} if request.proba else {}
+            {"proba": Output(self.answers[units], "per class")}
+            if "proba" in request.options
+            else {}
         )
 
 
