@@ -137,7 +137,7 @@ def test_hamming_on_one_column(patterns, query, options):
     assert ok("predict model -", f"code\n{query}\n") == (
         "prediction,distance,answer_2,distance_2,answer_3,distance_3\n007,1,NA,1,,\n"
     )
-    assert "Accuracy: 1\n" in ok("evaluate model known.csv")
+    assert "Accuracy: 1 " in ok("evaluate model known.csv")
 
 
 def test_a_first_pattern_is_not_lost_as_a_header():

@@ -143,7 +143,7 @@ def test_labels_come_back_as_written(labels):
     pl.DataFrame({"x": [0, 5, 9], "y": labels}).write_csv("new.csv")
     ok("fit pnn new.csv --target y --set spread=0.1 -o model")
     assert scored("model new.csv")["prediction"].to_list() == labels
-    assert "Accuracy: 1\n" in ok("evaluate model new.csv")
+    assert "Accuracy: 1 " in ok("evaluate model new.csv")
 
 
 def test_a_label_that_is_a_formula_stays_text():

@@ -34,8 +34,9 @@ def evaluate(
 ) -> None:
     """Measure MODEL on DATA.
 
-    A classifier gets its accuracy and confusion matrix, a regression its RMSE and R², and a map
-    its quantization and topographic error.
+    A classifier gets its accuracy, log loss, AUC and each class's precision and recall, and a
+    regression its RMSE, MAE, R² and interval coverage, beside those of the constant answer. A map
+    gets its quantization and topographic error.
 
     \b
     Examples:

@@ -14,8 +14,6 @@ from classicnets.core.terminal import printable
 if TYPE_CHECKING:
     from classicnets.jobs.scorer import Scorer
 
-# Any other figure is called by its key.
-_FIGURES = {"rmse": "RMSE", "r2": "R²"}
 _USES = {
     "number": "number",
     "flag": "true or false, as 1 or 0",
@@ -31,6 +29,7 @@ _MISSING = {
     "median": "filled with the training median",
     "pass": "missing values",
 }
+_IN_OTHER_WORDS = ("auc_error", "unanswered", "untrained")
 _MOST_LABELS_SHOWN = 30
 _WIDTH = 100
 
@@ -102,27 +101,50 @@ def parameter_lines(model: dict[str, Any]) -> list[str]:
 
 
 def quality_lines(report: dict[str, Any]) -> list[str]:
-    lines = [
-        f"{_FIGURES.get(key, key.replace('_', ' ').capitalize())}: {_figure(value)}"
-        for key, value in report.items()
-        if not isinstance(value, list)
-    ]
-    labels = report.get("labels", ())
+    lines, labels = _figure_lines(report), report.get("labels", ())
+    for target in report.get("targets", ()):
+        lines += [f"For {target['name']}:", *(f"  {line}" for line in _figure_lines(target))]
     if len(labels) > _MOST_LABELS_SHOWN:
-        lines.append(f"The confusion matrix has {len(labels)} labels: evaluate --json prints it.")
+        lines.append(
+            f"There are {len(labels)} labels: evaluate --json prints the precision and recall of "
+            "each, and the confusion matrix."
+        )
     elif labels:
+        keys = ["label", "rows", "answered", "precision", "recall"]
+        classes = ([_figure(each[key], 4) for key in keys] for each in report["classes"])
+        lines += ["Classes:", *_aligned([keys, *classes])]
         counts = zip(labels, report["confusion_matrix"], strict=True)
         lines.append("Confusion matrix, with the true label at the left and the answer on top:")
         lines += _aligned([["", *labels], *([label, *map(str, row)] for label, row in counts)])
-    return lines
+    verdicts = report.get("verdicts")
+    return [*lines, "", *verdicts] if verdicts else lines
 
 
-def _figure(value: Any) -> str:
+def _figure_lines(report: dict[str, Any]) -> list[str]:
+    from classicnets.jobs.quality import figure_name
+
+    baseline, deviations = report.get("baseline", {}), report.get("deviations", {})
+    shown = {
+        key: f"{figure_name(key)}: {_figure(value)}"
+        + (f" ± {deviations[key]:.2g}" if key in deviations else "")
+        for key, value in report.items()
+        if isinstance(value, int | float) and key not in _IN_OTHER_WORDS
+    }
+    if error := report.get("auc_error"):
+        shown["auc"] += f" (within {error:.1g})"
+    width = max(len(line) for key, line in shown.items() if key in baseline or not baseline)
+    return [
+        f"{line:{width}}   constant answer: {_figure(baseline[key])}" if key in baseline else line
+        for key, line in shown.items()
+    ]
+
+
+def _figure(value: Any, digits: int = 6) -> str:
     if isinstance(value, tuple):
         return " x ".join(map(str, value))
     if value is None or isinstance(value, str):
         return value or "undefined"
-    return f"{value:,}" if isinstance(value, int) else f"{value:.6g}"
+    return f"{value:,}" if isinstance(value, int) else f"{value:.{digits}g}"
 
 
 def _wrapped(text: str) -> list[str]:
