@@ -56,7 +56,7 @@ def test_a_failed_command_leaves_nothing_and_overwrites_nothing(client, files):
     for extra, words in [
         (["-o", "parts", "--missing", "error"], "last.csv, line 12, column 'b'"),
         (["-o", "."], "already exists"),
-        (["-o", "last.csv"], "already exists"),
+        (["-o", "last.csv"], "would overwrite"),
         ([], "a folder for --output"),
     ]:
         result = run(*command, *extra)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from classicnets.jobs.scorer import Scorer
     from classicnets.jobs.tally import Tally
     from classicnets.tables.reading import Table
+    from classicnets.tables.sources import Source
     from classicnets.toolkits.dask.tasks import Parcel
 
 _SECONDS_TO_CONNECT = 15
@@ -37,10 +38,10 @@ class Request(NamedTuple):
 
 
 def predict_on_cluster(
-    address: str, scorer: "Scorer", paths: Sequence[str], folder: str, request: Request
+    address: str, scorer: "Scorer", paths: Sequence["Source"], folder: str, request: Request
 ) -> None:
     """Score each file into a part of `folder`. The workers must see the same paths."""
-    if "-" in (folder, *paths):
+    if "-" in (folder, *(source.path for source in paths)):
         raise click.UsageError(
             "With --scheduler, name the input files and a folder for --output: "
             "workers cannot reach standard input or output."
@@ -52,7 +53,7 @@ def predict_on_cluster(
 
     ending, digits = _ending(folder, paths), max(len(str(len(paths))), 5)
     names = [f"part-{number:0{digits}}{ending}" for number in range(len(paths))]
-    paths, tally = [str(Path(path).absolute()) for path in paths], Tally()
+    paths, tally = [source.absolute() for source in paths], Tally()
     with (
         _new_folder(folder, names) as draft,
         distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False) as client,
@@ -84,14 +85,14 @@ def predict_on_cluster(
     tally.warn(scorer.schema.names)
 
 
-def _ending(folder: str, paths: Sequence[str]) -> str:
+def _ending(folder: str, paths: Sequence["Source"]) -> str:
     """The parts' format is that of the folder's name, or else Parquet for Parquet, or else CSV."""
     from classicnets.tables.formats import format_of
 
-    kind, compressed = format_of(folder)
+    kind, compression = format_of(folder)
     if kind in (None, "excel") or not Path(folder).suffix:
-        kind = "parquet" if format_of(paths[0]).kind == "parquet" else "csv"
-    return f".{kind}.gz" if compressed and kind in ("csv", "tsv") else f".{kind}"
+        kind = "parquet" if format_of(paths[0].path).kind == "parquet" else "csv"
+    return f".{kind}.{compression}" if compression else f".{kind}"
 
 
 @contextmanager
@@ -131,7 +132,7 @@ def _with_answerer(asked: dict[str, Any], pickled: bytes) -> tuple["Scorer", "An
 
 
 def _answers(
-    request: Request, path: str, tally: "Tally", scorer: "Scorer", answerer: "Answerer"
+    request: Request, path: "Source", tally: "Tally", scorer: "Scorer", answerer: "Answerer"
 ) -> Generator[tuple["pl.DataFrame", "Table"], None, None]:
     """Each block's output and its table. Reading has no thread of its own: the cores are Dask's."""
     from classicnets.jobs.batch import Job, joined
@@ -144,7 +145,7 @@ def _answers(
             yield joined(block, kept, answerer(job.encoded(block, inputs), block)), block.table
 
 
-def _first_schema(request: Request, path: str, parcel: "Parcel") -> "pl.Schema":
+def _first_schema(request: Request, path: "Source", parcel: "Parcel") -> "pl.Schema":
     opened = parcel.open()
 
     from classicnets.jobs.tally import Tally
@@ -154,7 +155,7 @@ def _first_schema(request: Request, path: str, parcel: "Parcel") -> "pl.Schema":
 
 
 def _score_file(
-    request: Request, path: str, part: str, parcel: "Parcel", schema: "pl.Schema"
+    request: Request, path: "Source", part: str, parcel: "Parcel", schema: "pl.Schema"
 ) -> tuple[int, "Tally"]:
     """Write one part, with the first file's column types. Gives its row count and tally."""
     opened, heights = parcel.open(), []

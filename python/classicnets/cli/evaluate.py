@@ -46,7 +46,8 @@ def evaluate(
     from classicnets.jobs.batch import Job
     from classicnets.tables.reading import ReadOptions
 
+    sources = options.sources(data)
     loaded = options.load_scorer(model, jobs, missing)
     with row_progress() as progress:
-        report = Job(loaded, data, ReadOptions(**reading), columns, progress).evaluate(target)
+        report = Job(loaded, sources, ReadOptions(**reading), columns, progress).evaluate(target)
     reports.show([reports.as_json(report)] if as_json else reports.quality_lines(report))

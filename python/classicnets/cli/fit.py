@@ -19,7 +19,7 @@ KINDS = [kind.name for kind in registry.KINDS]
 
 @click.command(short_help="Train a network on a table.", epilog=f"KIND: {', '.join(KINDS)}.")
 @click.argument("kind", type=click.Choice(KINDS), metavar="KIND")
-@click.argument("data", type=options.DATA)
+@click.argument("data", type=options.DATA, nargs=-1, required=True)
 @click.option(
     "--output",
     "-o",
@@ -62,7 +62,7 @@ KINDS = [kind.name for kind in registry.KINDS]
 @options.jobs
 def fit(
     kind: str,
-    data: str,
+    data: tuple[str, ...],
     output: str,
     target: tuple[str, ...],
     settings: dict[str, Any],
@@ -77,7 +77,8 @@ def fit(
 ) -> None:
     """Train a network of the given KIND on the table DATA, and save it with its column recipe.
 
-    COLUMNS is a comma-separated list. DATA may be - for standard input.
+    COLUMNS is a comma-separated list. DATA is one or more files, folders or quoted patterns, or -
+    for standard input.
 
     \b
     Examples:
@@ -90,13 +91,14 @@ def fit(
     _check_request(kind, target, holdout)
     options.return_freed_memory()
     options.import_scikit_learn()
-    _check_output(output, data)
+    sources = options.sources(data, output, plot)
+    _check_output(output)
     if plot is not None:
-        picture.check(plot, data, output)
+        picture.check(plot, output)
 
     from classicnets import save
     from classicnets.jobs.training import Plan, train
-    from classicnets.tables.reading import ReadOptions, open_table
+    from classicnets.tables.reading import ReadOptions, open_tables
 
     estimator = new_estimator(registry.named(kind), settings)
     # These describe this run, not the model, so they are not saved.
@@ -112,7 +114,7 @@ def fit(
         holdout,
         "encoding" not in settings,
     )
-    with open_table(data, ReadOptions(**reading), plan.names) as table:
+    with open_tables(sources, ReadOptions(**reading), plan.names) as table:
         training = train(estimator.set_params(**for_run), table, plan)
     estimator.set_params(**for_file)
     save(training.model, output)
@@ -157,13 +159,12 @@ def _check_request(kind: str, target: tuple[str, ...], holdout: float | None) ->
         raise click.UsageError(f"{kind} needs --target COLUMN to be judged by --holdout.")
 
 
-def _check_output(output: str, data: str) -> None:
+def _check_output(output: str) -> None:
     """Whatever would stop the model being saved is better known before the training."""
     from classicnets.tables.formats import format_of
 
     if output == "-" or files.descriptor_of(output) == 1:
         raise click.UsageError("A model is written to a file, not to standard output.")
-    options.refuse_overwriting(output, [data])
     if os.path.splitext(output)[1] and format_of(output).kind:
         raise click.UsageError(f"{output} is a name for a table. Try model.safetensors.")
     files.require_writable(output)

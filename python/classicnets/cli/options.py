@@ -3,7 +3,7 @@
 import codecs
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -12,11 +12,13 @@ import click
 
 if TYPE_CHECKING:
     from classicnets.jobs.scorer import Scorer
+    from classicnets.tables.sources import Source
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 MODEL = click.Path(exists=True, dir_okay=False)
-DATA = click.Path(exists=True, dir_okay=False, allow_dash=True)
+# A file, a folder or a pattern.
+DATA = click.Path(allow_dash=True)
 
 
 def _encoding(_: click.Context, __: click.Parameter, name: str) -> str:
@@ -137,6 +139,17 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 model_columns = column_list(
     "--columns", "The columns to give the model, in its order, where names cannot be matched."
 )
+
+
+def sources(data: Sequence[str], *outputs: str | None) -> list["Source"]:
+    """The files that the DATA arguments stand for. No output may be, or become, one of them."""
+    from classicnets.tables.sources import find_sources
+
+    written = [output for output in outputs if output is not None]
+    found = find_sources(data, written)
+    for output in written:
+        refuse_overwriting(output, [source.path for source in found])
+    return found
 
 
 def refuse_overwriting(output: str, inputs: Iterable[str]) -> None:

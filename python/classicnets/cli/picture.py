@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from classicnets.cli import options
 from classicnets.core import extras, files
 
 if TYPE_CHECKING:
@@ -14,13 +13,12 @@ if TYPE_CHECKING:
 FORMATS = ("png", "svg", "pdf")
 
 
-def check(path: str, data: str, model: str) -> None:
+def check(path: str, model: str) -> None:
     """Whatever would stop the picture being saved is better known before the training."""
     if _format(path) not in FORMATS:
         raise click.UsageError(f"{path}: the name for --plot must end in .png, .svg or .pdf.")
     if os.path.realpath(path) == os.path.realpath(model):
         raise click.UsageError("--plot and --output name the same file.")
-    options.refuse_overwriting(path, [data])
     files.require_writable(path)
     extras.require("matplotlib", "plot", "--plot")
 

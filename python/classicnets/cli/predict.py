@@ -56,15 +56,18 @@ def predict(
       classicnets predict model.safetensors parts/*.parquet -o scored.parquet
       zcat rows.csv.gz | classicnets predict model.safetensors - | head
     """
+    sources = options.sources(data, output)
     if scheduler is not None:
         from classicnets.cli.cluster import Request, predict_on_cluster
 
         request = Request(reading, columns, keep, asked)
-        predict_on_cluster(scheduler, options.load_scorer(model, 1, missing), data, output, request)
+        predict_on_cluster(
+            scheduler, options.load_scorer(model, 1, missing), sources, output, request
+        )
         return
     if output != "-" and os.path.isdir(output):
         raise click.BadParameter(f"{output!r} is a directory.", param_hint="--output")
-    options.refuse_overwriting(output, [model, *data])
+    options.refuse_overwriting(output, [model])
 
     from classicnets.jobs.batch import Job
     from classicnets.tables.reading import ReadOptions
@@ -72,5 +75,5 @@ def predict(
     loaded = options.load_scorer(model, jobs, missing)
     # A bar would be drawn across rows that go to the same terminal.
     with row_progress(wanted=output != "-" or not sys.stdout.isatty()) as progress:
-        job = Job(loaded, data, ReadOptions(**reading), columns, progress)
+        job = Job(loaded, sources, ReadOptions(**reading), columns, progress)
         job.predict(output, keep=keep, asked=asked)

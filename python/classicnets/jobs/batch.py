@@ -17,6 +17,7 @@ from classicnets.jobs.scorer import Scorer
 from classicnets.jobs.tally import Tally
 from classicnets.tables.reading import Block, ReadOptions, Table, block_rows, open_table
 from classicnets.tables.reading.header import no_header
+from classicnets.tables.sources import Source
 from classicnets.tables.streaming import read_ahead, write_behind
 from classicnets.tables.writing import output, writer_for
 
@@ -38,7 +39,7 @@ class Job:
     """A model and its input. `columns` stands in for the model's own names, in its order."""
 
     scorer: Scorer
-    paths: Sequence[str]
+    paths: Sequence[Source]
     options: ReadOptions = field(default_factory=ReadOptions)
     columns: Sequence[str] = ()
     progress: Progress = lambda rows, share: None

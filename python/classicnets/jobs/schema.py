@@ -91,6 +91,8 @@ class Schema(Record):
             return table.find(wanted)
         aside = {*aside, *table.annotations}
         rest = [at for at, name in enumerate(table.names) if at not in aside and name]
+        if len(rest) != len(wanted):
+            rest = [at for at in rest if at < len(table.names) - table.path_columns]
         readings = [rest] if len(rest) == len(wanted) else []
         if self._is_laid_out_alike(table):
             readings.append(names.find(wanted, self.layout, table.source))
@@ -111,6 +113,8 @@ class Schema(Record):
         raise RemediableError(f"It is unclear which column of {table.source} to expect.", "target")
 
     def _is_laid_out_alike(self, table: Table) -> bool:
-        return sum(map(bool, table.names)) == sum(map(bool, self.layout)) and (
-            list(map(bool, table.names[: len(self.layout)])) == list(map(bool, self.layout))
+        named, layout = list(map(bool, table.names)), list(map(bool, self.layout))
+        return any(
+            sum(own) == sum(layout) and own[: len(layout)] == layout
+            for own in (named, named[: len(named) - table.path_columns])
         )

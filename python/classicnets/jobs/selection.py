@@ -14,6 +14,8 @@ _COUNTS = "it counts the rows"
 _IDENTIFIER_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|level_0)|.*[a-z]I[dD]")
 # What pandas calls an index that it has written and read back.
 _UNNAMED = re.compile(r"(?i)unnamed: ?0(\.\d+)*")
+# In files of a day or a month each, these rise one by one too.
+_CALENDAR_NAME = re.compile(r"(?i)second|minute|hour|day|week|month|year")
 _WHOLE = r"^(\d+)(?:[.,]0+)?$"
 # In fewer rows, a measurement could rise one by one by chance.
 _FEWEST_COUNTED = 10
@@ -48,7 +50,8 @@ def _reason(block: Block, position: int, are_patterns: bool) -> str | None:
     if not name or _UNNAMED.fullmatch(name):
         return "it labels the rows" if name or position == 0 else "it has no name"
     if (whole := _distinct_whole_numbers(column)) is None:
-        return None
+        is_counter = not are_patterns and not _CALENDAR_NAME.search(name)
+        return _COUNTS if is_counter and _restarts(block, position) else None
     if _IDENTIFIER_NAME.fullmatch(name):
         return "it identifies the rows"
     return _COUNTS if not are_patterns and _counts(whole) else None
@@ -86,3 +89,15 @@ def _counts(whole: pl.Series) -> bool:
     if high - low + 1 == count:
         return is_in_order or low <= 1
     return is_in_order and count >= _FEWEST_COUNTED_WITH_HOLES and high - low < 2 * count
+
+
+def _restarts(block: Block, position: int) -> bool:
+    """Whether the column counts the rows of each file anew."""
+    parts = [part for part in block.by_file(position) if len(part) > 1]
+    for part in parts:
+        whole = _distinct_whole_numbers(part)
+        if whole is None or not whole.is_sorted():
+            return False
+        if len(whole) >= _FEWEST_COUNTED and not _counts(whole):
+            return False
+    return any(len(part) >= _FEWEST_COUNTED for part in parts)

@@ -135,7 +135,7 @@ def _read(
     """Every row, with any numeric targets, and why some columns are left out."""
     asked, categorical = table.find_listed(plan.columns), table.find_listed(plan.categorical)
     unused = {*targets, *table.find_listed(plan.ignore)}
-    positions = [at for at in asked or range(len(table.names)) if at not in unused]
+    positions = [at for at in asked or table.every_column() if at not in unused]
     if not positions:
         raise ValueError(f"{table.source} has no columns left to learn from.")
     block = table.whole([*positions, *targets])

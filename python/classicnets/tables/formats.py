@@ -12,6 +12,8 @@ _KINDS = {
     ".txt": "csv",
     ".tsv": "tsv",
     ".tab": "tsv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
     ".parquet": "parquet",
     ".pq": "parquet",
     ".arrow": "arrow",
@@ -23,6 +25,8 @@ _KINDS = {
     ".xlsm": "excel",
     ".xls": "excel",
 }
+_COMPRESSIONS = (".gz", ".zst", ".bz2", ".xz")
+TEXT_KINDS = ("csv", "tsv", "jsonl", None)
 _CONVERT = "which classicnets does not read. Convert it to CSV."
 # How each starts, once blank lines and comments are gone.
 _OTHER_FORMATS = {
@@ -45,16 +49,18 @@ class Format(NamedTuple):
     """`kind` is None for an ending that says nothing."""
 
     kind: str | None
-    compressed: bool
+    # The last ending, without its point, if it stands for one.
+    compression: str | None
 
 
 def format_of(path: str) -> Format:
-    name = PurePath(path).name.lower()
-    suffix = PurePath(name.removesuffix(".gz")).suffix
-    found = Format(_KINDS.get(suffix) if suffix else "csv", name.endswith(".gz"))
-    if found.compressed and found.kind not in ("csv", "tsv", None):
-        raise ValueError(f"{path}: only CSV and TSV files can be gzipped.")
-    return found
+    name = PurePath(PurePath(path).name.lower())
+    compression = name.suffix[1:] if name.suffix in _COMPRESSIONS else None
+    suffix = PurePath(name.stem).suffix if compression else name.suffix
+    kind = _KINDS.get(suffix) if suffix else "csv"
+    if compression and kind not in TEXT_KINDS:
+        raise ValueError(f"{path}: only CSV, TSV and JSON Lines files can be compressed.")
+    return Format(kind, compression)
 
 
 def refuse_other_formats(first_lines: Sequence[str], source: str) -> None:

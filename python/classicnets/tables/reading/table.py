@@ -4,12 +4,14 @@ import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from classicnets.tables import names
+from classicnets.tables.dtypes import as_type, common_type
 from classicnets.tables.errors import LineError
 from classicnets.tables.reading.dates import DateReader
 from classicnets.tables.reading.numbers import NumberReader
@@ -17,6 +19,8 @@ from classicnets.tables.reading.options import Dialect, ReadOptions
 
 # Large enough to hide the cost of a call, and small enough to keep a few blocks in flight.
 BLOCK_CELLS = 1 << 20
+# In a table of several files, each has a range of places of its own.
+PLACES_PER_FILE = 1 << 40
 
 
 @dataclass
@@ -31,9 +35,11 @@ class Table:
     is_untyped: bool = False
     row_word: str = "row"
     # Whether a column is text only because its author chose so, unlike a workbook's.
-    declares_text: ClassVar[bool] = False
+    declares_text = False
     # Columns that the format says are no measurements. They are inputs only if asked for.
     annotations: tuple[int, ...] = ()
+    # How many of the last columns come from the files' paths.
+    path_columns: int = 0
     # The empty rows that have been skipped among the data so far.
     empty_rows: int = 0
 
@@ -55,15 +61,35 @@ class Table:
 
     def whole(self, positions: Sequence[int]) -> "Block":
         blocks = list(self.blocks(positions))
-        exact = [block.exact for block in blocks if block.exact is not None]
+        if any(block.frame.schema != blocks[0].frame.schema for block in blocks):
+            schema = {str(at): self._common_type(blocks, at) for at in positions}
+            blocks = [block.cast(schema) for block in blocks]
+        has_exact = any(block.exact is not None for block in blocks)
         return Block(
             self,
             pl.concat([block.frame for block in blocks]),
             pl.concat([block.places for block in blocks]),
-            exact=pl.concat(exact) if exact else None,
+            exact=pl.concat([block.true_numbers() for block in blocks]) if has_exact else None,
         )
 
+    def _common_type(self, blocks: list["Block"], position: int) -> pl.DataType:
+        filled = [block for block in blocks if block[position].count()] or blocks[:1]
+        what = f"{self.source}: column {self.names[position]!r}"
+        return common_type([block[position].dtype for block in filled], what)
+
+    def look_for(self, wanted: Sequence[str] | None) -> None:
+        """Where a column can first appear late: add these, or with None all, to the names."""
+
+    def every_column(self) -> list[int]:
+        self.look_for(None)
+        return list(range(len(self.names)))
+
+    def origin(self, place: int) -> tuple[str, int, str]:
+        """The file that one of a block's places is in, its number there, and what that counts."""
+        return self.source, place, self.row_word
+
     def find(self, wanted: Sequence[str]) -> list[int]:
+        self.look_for(wanted)
         return names.find(wanted, self.names, self.source) if wanted else []
 
     def find_listed(self, lists: Sequence[str]) -> list[int]:
@@ -132,14 +158,31 @@ class Block:
         exact = None if self.exact is None else self.exact[rows]
         return replace(self, frame=self.frame[rows], places=self.places[rows], exact=exact)
 
+    def cast(self, schema: Mapping[str, pl.DataType]) -> Self:
+        """Numbers that become text stay true ones, whatever decimal mark the other text has."""
+        frame = pl.DataFrame([as_type(self.frame[key], dtype) for key, dtype in schema.items()])
+        spelled = [c for c in self.frame if c.dtype.is_numeric() and schema[c.name] == pl.String]
+        return replace(self, frame=frame, exact=pl.DataFrame(spelled) if spelled else self.exact)
+
+    def true_numbers(self) -> pl.DataFrame:
+        """`exact`, with a column for each of the frame's."""
+        known = {} if self.exact is None else self.exact.cast(pl.Float64).to_dict()
+        none = pl.repeat(None, len(self), dtype=pl.Float64, eager=True)
+        return pl.DataFrame({key: known.get(key, none) for key in self.frame.columns})
+
     def error(self, row: int, column: int | str | None, reason: str, **facts: Any) -> LineError:
         """An error at one of these rows. `column` is a position or a name."""
         table = self.table
         name = table.names[column] if isinstance(column, int) else column
-        line = self.places[row]
-        return LineError(
-            reason, table.source, line, name, row=row, counted_as=table.row_word, **facts
-        )
+        source, line, row_word = table.origin(self.places[row])
+        return LineError(reason, source, line, name, row=row, counted_as=row_word, **facts)
+
+    def by_file(self, position: int) -> list[pl.Series]:
+        """A column, cut where one file ends and the next begins."""
+        if not len(self) or self.places[-1] < PLACES_PER_FILE:
+            return [self[position]]
+        starts = np.flatnonzero(np.diff(self.places.to_numpy() // PLACES_PER_FILE)) + 1
+        return [self[position][start:end] for start, end in pairwise([0, *starts, len(self)])]
 
 
 def keys(positions: Sequence[int]) -> list[str]:

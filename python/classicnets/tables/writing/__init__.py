@@ -21,10 +21,10 @@ Writer: TypeAlias = Callable[..., None]
 
 def writer_for(path: str) -> Writer:
     """`write(frames, file)`, for at least one frame in the format that `path` stands for."""
-    kind, compressed = format_of(path)
+    kind, compression = format_of(path)
     if kind in ("csv", "tsv"):
         write = partial(write_text, separator="," if kind == "csv" else "\t")
-        return partial(write_compressed, write=write) if compressed else write
+        return partial(write_compressed, write=write, how=compression) if compression else write
     if kind in ("parquet", "arrow"):
         return partial(_sink, kind=kind)
     if kind == "npy":

@@ -1,11 +1,11 @@
 """CSV and TSV, in which text stays text."""
 
-import gzip
 import io
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 import polars as pl
+from xopen import xopen
 
 from classicnets.core.terminal import printable
 from classicnets.tables.dtypes import is_text, require_plain
@@ -42,7 +42,7 @@ def _for_text(column: pl.Series) -> pl.Series:
 
 
 def write_compressed(
-    frames: Iterator[pl.DataFrame], file: BinaryIO, write: Callable[..., None]
+    frames: Iterator[pl.DataFrame], file: BinaryIO, write: Callable[..., None], how: str
 ) -> None:
-    with gzip.GzipFile("", "wb", compresslevel=4, fileobj=file, mtime=0) as compressed:
+    with xopen(file, "wb", threads=0, format=how) as compressed:
         write(frames, compressed)
