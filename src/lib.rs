@@ -2,6 +2,8 @@
 
 pub mod error;
 
+pub mod frozen;
+
 pub mod matrix;
 
 pub mod kernels;

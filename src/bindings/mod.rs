@@ -7,6 +7,7 @@ mod input;
 mod mlp;
 mod radial;
 mod scaling;
+mod sharing;
 mod som;
 
 use pyo3::prelude::*;
@@ -51,6 +52,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(thread_count, module)?)?;
     module.add_function(wrap_pyfunction!(peak_flops, module)?)?;
     scaling::register(module)?;
+    sharing::register(module)?;
     input::register(module)?;
     mlp::register(module)?;
     radial::register(module)?;

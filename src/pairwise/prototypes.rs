@@ -5,6 +5,7 @@ use super::pca::Axes;
 use super::space::Space;
 use super::tree::Tree;
 use crate::error::{Result, collected, filled, require};
+use crate::frozen::Frozen;
 use crate::kernels::simd::*;
 use crate::kernels::tile::ROWS;
 use crate::matrix::{Data, LARGEST};
@@ -18,11 +19,11 @@ const SAMPLE: usize = 255;
 pub struct Prototypes {
     pub(super) space: Space,
     /// The prototype in each slot. Slot `s` is row `s % ROWS` of tile `s / ROWS`.
-    order: Vec<usize>,
+    order: Frozen<usize>,
     /// The median, since one outlier would drag a mean away from all the data.
     pub(super) centre: Vec<f64>,
     /// The points as given, laid out `[tile][feature][row]`.
-    pub(super) exact: Vec<f64>,
+    pub(super) exact: Frozen<f64>,
     pub(super) rounded: Precision,
     pub(super) tree: Option<Tree>,
 }
@@ -36,9 +37,9 @@ pub(super) enum Precision {
 
 /// Centred, scaled points in the layout of [`Prototypes::exact`], then zeros to read on into.
 pub(super) struct Rounded<T> {
-    pub values: Vec<T>,
+    pub values: Frozen<T>,
     /// `-‖w‖²/2` for each slot, and minus infinity for the padding.
-    pub bias: Vec<T>,
+    pub bias: Frozen<T>,
     /// The largest `‖w‖`.
     pub radius: f64,
     /// Each feature's centre and gain, if `T` holds them and rows need no other preparation.
@@ -69,8 +70,8 @@ impl Prototypes {
         let mut sample = sample(points, &space)?;
         let mut this = Self {
             centre: medians(&sample, dims, single)?,
-            order: collected(0..count)?,
-            exact: filled(&[count.next_multiple_of(ROWS), dims], 0.0)?,
+            order: Frozen::default(),
+            exact: Frozen::default(),
             rounded: Precision::TooLarge,
             tree: None,
             space,
@@ -83,9 +84,11 @@ impl Prototypes {
             let (box_cost, tile_cost) = (4 * axes.width() + 40, ROWS * dims + 40);
             let leaf_tiles = (16 * box_cost / tile_cost).clamp(4, 12);
             let (tree, order) = Tree::build(runtime, axes, &projections, leaf_tiles)?;
-            (this.tree, this.order) = (Some(tree), order);
+            (this.tree, this.order) = (Some(tree), Frozen::new(order));
+        } else {
+            this.order = Frozen::new(collected(0..count)?);
         }
-        this.copy_in_order(runtime, points)?;
+        this.exact = Frozen::new(this.copied_in_order(runtime, points)?);
         this.rounded = if single {
             this.round(runtime)?.map_or(Precision::TooLarge, Precision::Single)
         } else {
@@ -149,7 +152,7 @@ impl Prototypes {
         value: impl Fn(usize, usize) -> V,
     ) -> Result<Vec<V>> {
         let mut table = filled(&[self.tiles() * ROWS, width], V::default())?;
-        for (cells, &index) in table.chunks_exact_mut(width).zip(&self.order) {
+        for (cells, &index) in table.chunks_exact_mut(width).zip(self.order()) {
             cells.iter_mut().enumerate().for_each(|(k, cell)| *cell = value(index, k));
         }
         Ok(table)
@@ -184,11 +187,11 @@ impl Prototypes {
 
     fn projections(&self, runtime: &Runtime, points: Data, axes: &Axes) -> Result<Vec<f64>> {
         let (dims, width, stride) = (self.dims(), axes.width(), 2 * runtime.level.lanes::<f64>());
-        let mut projections = filled(&[self.count(), width], 0.0)?;
+        let mut projections = filled(&[points.rows(), width], 0.0)?;
         let batch = 256;
         runtime.for_each(
-            self.count() * dims * width * 4,
-            ranges(self.count(), batch).zip(projections.chunks_mut(batch * width)),
+            points.rows() * dims * width * 4,
+            ranges(points.rows(), batch).zip(projections.chunks_mut(batch * width)),
             || {
                 Ok([
                     filled(&[dims], 0.0)?,
@@ -214,11 +217,12 @@ impl Prototypes {
         Ok(projections)
     }
 
-    fn copy_in_order(&mut self, runtime: &Runtime, points: Data) -> Result<()> {
+    fn copied_in_order(&self, runtime: &Runtime, points: Data) -> Result<Vec<f64>> {
         let (dims, batch) = (self.dims(), 64 * ROWS);
+        let mut exact = filled(&[self.tiles(), ROWS, dims], 0.0)?;
         runtime.for_each(
-            self.exact.len() * 16,
-            self.order.chunks(batch).zip(self.exact.chunks_mut(batch * dims)),
+            exact.len() * 16,
+            self.order.chunks(batch).zip(exact.chunks_mut(batch * dims)),
             || filled(&[dims], 0.0),
             |point, (members, tiles)| {
                 for (slot, &member) in members.iter().enumerate() {
@@ -235,7 +239,8 @@ impl Prototypes {
                 }
                 Ok(())
             },
-        )
+        )?;
+        Ok(exact)
     }
 
     fn round<T: Real>(&self, runtime: &Runtime) -> Result<Option<Rounded<T>>> {
@@ -272,6 +277,7 @@ impl Prototypes {
         let narrowed = frame.map(|(&centre, &gain)| [T::of(centre), T::of(gain)]);
         let frame = is_plain.then(|| collected(narrowed)).transpose()?;
         let largest = bias[..count].iter().fold(0.0, |most, bias| (-2.0 * bias.wide()).max(most));
+        let (values, bias) = (Frozen::new(values), Frozen::new(bias));
         Ok(Some(Rounded { values, bias, radius: largest.sqrt(), frame }))
     }
 }

@@ -10,6 +10,7 @@ use std::ops::Range;
 
 use super::pca::Axes;
 use crate::error::{Result, collected, filled, reserve};
+use crate::frozen::Frozen;
 use crate::kernels::simd::*;
 use crate::kernels::tile::ROWS;
 use crate::runtime::Runtime;
@@ -21,7 +22,7 @@ pub(super) struct Tree {
     /// For each node and projection coordinate: lowest, highest.
     boxes: Both,
     /// Splits go on below the leaves, to sort queries finely. Entry `m` is the one at slot `m`.
-    splits: Vec<Split>,
+    splits: Frozen<Split>,
     root_split: usize,
     depth: usize,
 }
@@ -34,12 +35,18 @@ pub(super) struct Node {
 }
 
 #[derive(Clone, Copy, Default)]
+#[repr(C)]
 struct Split {
     threshold: f32,
     axis: u32,
     /// The splits of the two sides; where a side has none, this split again.
     next: [u32; 2],
 }
+
+// SAFETY: four numbers of four bytes leave no padding, and any bits are such numbers.
+unsafe impl bytemuck::Zeroable for Split {}
+// SAFETY: as above.
+unsafe impl bytemuck::Pod for Split {}
 
 struct Builder<'a> {
     runtime: &'a Runtime<'a>,
@@ -67,7 +74,7 @@ impl Tree {
         let order = collected(keyed.into_iter().map(|(_, index)| index))?;
         let nodes = builder.nodes(count)?;
         let boxes = Both::new(builder.boxes(&nodes, &order)?)?;
-        let Builder { splits, depth, .. } = builder;
+        let (splits, depth) = (Frozen::new(builder.splits), builder.depth);
         Ok((Self { axes, nodes, boxes, splits, root_split, depth }, order))
     }
 

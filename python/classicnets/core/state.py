@@ -17,6 +17,8 @@ from typing import (
 import numpy as np
 from numpy.typing import NDArray
 
+from classicnets.core.sharing import shared
+
 Array: TypeAlias = NDArray[Any]
 # Some of a record's fields, by name.
 State: TypeAlias = dict[str, Any]
@@ -97,7 +99,7 @@ class Shaped(Field):
         # Packed copies stay true because nobody else can write to the array.
         array = np.array(array, dtype=dtype, order="C")
         array.flags.writeable = False
-        return array
+        return shared(array)
 
     def measure(self, value: Array, sizes: Sizes) -> None:
         for axis, length in zip(self.axes, value.shape, strict=True):

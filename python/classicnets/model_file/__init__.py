@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 from classicnets.core import registry
 from classicnets.core.files import FilePath, replacing
 from classicnets.core.model import Trained, Wrapper, unwrapped
+from classicnets.core.sharing import sharing
 from classicnets.core.state import State
 from classicnets.model_file import container, format1
 from classicnets.model_file.values import Decoder, Encoder
@@ -48,11 +49,17 @@ def save(model: Any, path: File) -> None:
         file.write(data)
 
 
-def load(path: File) -> Any:
+def load(path: File, *, mmap: bool = False) -> Any:
     """Read a model that `save` wrote, from a path or a binary file object. No code in it runs.
 
+    With `mmap`, a user's processes that load the same model hold its large arrays in memory once.
     Raises ValueError if the file is damaged, is not a classicnets model, or is of a newer format.
     """
+    with sharing() if mmap else nullcontext():
+        return _loaded(path)
+
+
+def _loaded(path: File) -> Any:
     trained, table = read(path)
     with blamed(path):
         estimator = trained.estimator()

@@ -1,8 +1,10 @@
 //! float32 and float64 behind one trait.
 
+use bytemuck::Pod;
 use fearless_simd::prelude::*;
 
 use crate::error::{Result, collected};
+use crate::frozen::Frozen;
 use crate::matrix::{Data, Matrix};
 
 /// The most lanes any level has: float32 on AVX-512.
@@ -11,7 +13,7 @@ pub const MAX_LANES: usize = 16;
 /// The widest vector of `T` that instruction set `S` has.
 pub type Vector<T, S> = <T as SimdFloatElement>::Native<S>;
 
-pub trait Real: SimdFloatElement + Into<f64> + Send + Sync + 'static {
+pub trait Real: SimdFloatElement + Pod + Into<f64> + Send + Sync + 'static {
     const ZERO: Self;
     const ONE: Self;
     const MAX: Self;
@@ -44,15 +46,16 @@ pub trait Real: SimdFloatElement + Into<f64> + Send + Sync + 'static {
 }
 
 /// The same values in each precision, for data that kernels of either may read.
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct Both {
-    single: Vec<f32>,
-    double: Vec<f64>,
+    single: Frozen<f32>,
+    double: Frozen<f64>,
 }
 
 impl Both {
     pub fn new(double: Vec<f64>) -> Result<Self> {
-        Ok(Self { single: collected(double.iter().map(|&value| value as f32))?, double })
+        let single = collected(double.iter().map(|&value| value as f32))?;
+        Ok(Self { single: Frozen::new(single), double: Frozen::new(double) })
     }
 }
 

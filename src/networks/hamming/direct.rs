@@ -5,6 +5,7 @@ use super::codes::Codes;
 use super::segment::Window;
 use super::shortlist::Sink;
 use crate::error::{Result, filled};
+use crate::frozen::Frozen;
 use crate::kernels::simd::{Level, dispatch};
 use crate::runtime::Runtime;
 
@@ -14,8 +15,8 @@ const TILE_BYTES: usize = 64 << 10;
 pub struct Direct {
     level: Level,
     /// One of the two is empty.
-    words: Vec<u64>,
-    symbols: Vec<u32>,
+    words: Frozen<u64>,
+    symbols: Frozen<u32>,
 }
 
 impl Direct {
@@ -31,7 +32,7 @@ impl Direct {
                 symbols.copy_from_slice(given.values());
             }
         }
-        Ok(Self { level, words, symbols })
+        Ok(Self { level, words: Frozen::new(words), symbols: Frozen::new(symbols) })
     }
 
     pub fn scan(

@@ -14,6 +14,7 @@ use super::counter::{self, BATCH, DEPTHS, Hit, Probe};
 use super::segment::Window;
 use super::shortlist::Sink;
 use crate::error::{Result, filled};
+use crate::frozen::Frozen;
 use crate::kernels::simd::*;
 use crate::matrix::{Aligned, Matrix};
 use crate::runtime::{Runtime, ranges};
@@ -29,7 +30,7 @@ const NO_LETTER: u8 = u8::MAX;
 
 pub struct Planes {
     level: Level,
-    blocks: Aligned<u32>,
+    blocks: Frozen<u32>,
     width: usize,
     /// Bits in a total.
     depth: usize,
@@ -93,15 +94,8 @@ impl Planes {
         let (level, plane_len) = (runtime.level, runtime.level.lanes::<u32>());
         let block_len = (depth + 1 + data_planes) * plane_len;
         let mut blocks = Aligned::filled(&[patterns.div_ceil(32 * plane_len), block_len], 0)?;
-        let planes = Self {
-            level,
-            blocks: Aligned::default(),
-            width,
-            depth,
-            plane_len,
-            block_len,
-            alphabet,
-        };
+        let planes =
+            Self { level, blocks: Frozen::default(), width, depth, plane_len, block_len, alphabet };
         runtime.for_each(
             patterns * width * 8,
             ranges(patterns, 32 * plane_len).zip(blocks.chunks_mut(block_len)),
@@ -116,7 +110,7 @@ impl Planes {
                 Ok(())
             },
         )?;
-        Ok(Some(Self { blocks, ..planes }))
+        Ok(Some(Self { blocks: Frozen::new(blocks), ..planes }))
     }
 
     #[inline(always)]

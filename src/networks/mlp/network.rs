@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::activation::{Activation, Head};
 use super::batch_major::BatchMajor;
 use crate::error::{Error, Result, filled, require};
+use crate::frozen::Frozen;
 use crate::kernels::simd::*;
 use crate::kernels::tile::VECTORS;
 use crate::matrix::Aligned;
@@ -182,7 +183,7 @@ impl Layout {
 
 pub struct Network<T> {
     pub(super) layout: Arc<Layout>,
-    pub(super) weights: Aligned<T>,
+    pub(super) weights: Frozen<T>,
     /// For each layer, the largest input that cannot overflow its sums.
     pub(super) limits: Vec<f64>,
     /// The largest input that is sure to keep every layer within its limit.
@@ -220,6 +221,7 @@ impl<T: Real> Network<T> {
             1.0.. => through_all,
             _ => -1.0,
         };
+        let weights = Frozen::new(weights);
         Ok(Self { layout, weights, limits, safe_input, batch_major: OnceLock::new() })
     }
 

@@ -150,7 +150,8 @@ impl<T: Real> Trainer<T> {
         )?;
         let validation = validation.map(|rows| network.evaluate(runtime, rows)).transpose()?;
         let loss = (objective - penalty) * network.design().reported_share() + penalty;
-        let reached = Checkpoint { weights: network.weights, moments: Vec::new(), updates: 0 };
+        let weights = Aligned::copy_of(&network.weights)?;
+        let reached = Checkpoint { weights, moments: Vec::new(), updates: 0 };
         let has_converged =
             self.monitor.record(Epoch { loss, objective, rows: 0, validation }, &reached)?;
         runtime.advance(1);

@@ -9,6 +9,7 @@ use super::shards::Scope;
 use super::targets::Output;
 use super::{Evaluation, FLOORS, Layer, Shape, Validated, gamma};
 use crate::error::{Result, collected, copied, filled, require, reserve};
+use crate::frozen::Frozen;
 use crate::matrix::{Data, Matrix};
 use crate::pairwise::Query;
 use crate::pairwise::scatter::Scatter;
@@ -25,7 +26,7 @@ pub struct Grnn {
     layer: Layer,
     pub(super) outputs: Vec<Output>,
     /// `[pattern][output]`, as [`Output::scaled`] gives them.
-    targets: Vec<f64>,
+    targets: Frozen<f64>,
 }
 
 impl Grnn {
@@ -67,7 +68,8 @@ impl Grnn {
                 exact: most(Output::worst_leverage),
             },
         };
-        Ok(Self { layer: Layer::new(runtime, patterns, gain, weights, shape)?, outputs, targets })
+        let layer = Layer::new(runtime, patterns, gain, weights, shape)?;
+        Ok(Self { layer, outputs, targets: Frozen::new(targets) })
     }
 
     pub fn outputs(&self) -> usize {

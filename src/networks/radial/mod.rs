@@ -26,6 +26,7 @@ pub use priors::{class_weights, weights_under_priors};
 use std::sync::OnceLock;
 
 use crate::error::{Result, collected, filled, require};
+use crate::frozen::Frozen;
 use crate::matrix::{Data, Matrix};
 use crate::pairwise::sums::{Cutoff, KernelSums, Values};
 use crate::pairwise::{Prototypes, Space};
@@ -42,7 +43,7 @@ pub struct Layer {
     prototypes: Prototypes,
     values: Values,
     /// The pattern that each prototype is.
-    patterns: Vec<usize>,
+    patterns: Frozen<usize>,
     /// The slot of each prototype, once a removal has asked.
     slots: OnceLock<Vec<u32>>,
     /// The weight that is 1 in `values`.
@@ -100,7 +101,7 @@ impl Layer {
         Ok(Self {
             prototypes,
             values,
-            patterns,
+            patterns: Frozen::new(patterns),
             slots: OnceLock::new(),
             unit_weight,
             tolerance,

@@ -9,6 +9,7 @@ use super::{
     gamma, gather, weights_under_priors,
 };
 use crate::error::{Result, collected, copied, filled, require};
+use crate::frozen::Frozen;
 use crate::matrix::{Data, Matrix};
 use crate::pairwise::Query;
 use crate::pairwise::distances::Store;
@@ -24,7 +25,7 @@ const LOG_TOLERANCES: f64 = 4.5;
 
 pub struct Pnn {
     layer: Layer,
-    labels: Vec<u32>,
+    labels: Frozen<u32>,
     class_weights: Vec<f64>,
     /// For each class, the factor that turns a weight into its share of the prior.
     prior_factors: Option<Vec<f64>>,
@@ -79,7 +80,7 @@ impl Pnn {
                 shares.as_deref().unwrap_or(weights),
                 shape,
             )?,
-            labels: copied(labels)?,
+            labels: Frozen::new(copied(labels)?),
             class_weights,
             prior_factors,
             costs: costs.map(copied).transpose()?,

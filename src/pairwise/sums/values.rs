@@ -1,6 +1,7 @@
 //! What each prototype adds to the kernel sums.
 
 use crate::error::{Result, collected};
+use crate::frozen::Frozen;
 use crate::kernels::simd::*;
 use crate::kernels::tile::ROWS;
 use crate::pairwise::Prototypes;
@@ -8,7 +9,7 @@ use crate::pairwise::Prototypes;
 /// By slot. There are several groups or several columns, not both.
 pub struct Values {
     /// The sum that each prototype goes to.
-    pub group: Vec<u32>,
+    pub group: Frozen<u32>,
     pub groups: usize,
     /// For each tile, the most prototypes that share a group.
     pub(super) repeats: Vec<u8>,
@@ -28,7 +29,7 @@ impl Values {
         (groups, group): (usize, impl Fn(usize) -> u32),
         (columns, value): (usize, impl Fn(usize, usize) -> f64),
     ) -> Result<Self> {
-        let group = prototypes.by_slot(1, |prototype, _| group(prototype))?;
+        let group = Frozen::new(prototypes.by_slot(1, |prototype, _| group(prototype))?);
         let repeats = collected(group.chunks_exact(ROWS).map(|tile| {
             let counts = tile.iter().map(|own| tile.iter().filter(|&other| other == own).count());
             counts.max().unwrap_or(0) as u8
