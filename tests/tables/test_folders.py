@@ -64,7 +64,7 @@ def test_a_partitioned_folder_is_its_table(writer):
     found = scored("model x.parquet --proba --keep code,month")
     assert found[:, :2].equals(table.select("code", "month").cast(pl.String))
     assert found[:, 2:].equals(expected)
-    assert ok("evaluate model x.parquet --json") == ok("evaluate model whole.parquet --json")
+    assert ok("evaluate model x.parquet") == ok("evaluate model whole.parquet")
 
 
 def test_what_spark_leaves_beside_its_parts_is_no_data():
