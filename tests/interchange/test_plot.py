@@ -219,7 +219,7 @@ def test_symbols_are_written_out():
     ("model", "titles"),
     [
         (SOM((2, 3)), ["U-matrix", "Hits", "Training", "", "feature 0", "feature 1"]),
-        (MLPRegressor(max_iter=3), ["Training", "Training rows"]),
+        (MLPRegressor(max_iter=3), ["Training"]),
     ],
 )
 def test_the_summary_suits_the_network(model, titles):

@@ -29,10 +29,10 @@ def measured(codes, probabilities, blocks=3, *, with_probabilities=True):
 
 
 def regressed(truth, given, interval=None):
-    measures = ValueMeasures(["a", "b"][: truth.shape[1]])
+    measures = ValueMeasures()
     for rows in np.array_split(np.arange(len(truth)), 3):
         ends = interval and (interval[0][rows], interval[1][rows])
-        measures.take(ValueAnswers(truth[rows], given[rows], ends))
+        measures.take(ValueAnswers(truth[rows], given[rows], ["a", "b"][: truth.shape[1]], ends))
     return measures
 
 

@@ -19,7 +19,7 @@ CODE = {page: re.findall(r"```python\n(.*?)```", text, re.S) for page, text in P
 # The commands on other pages need files or a cluster that the reader supplies.
 COMMANDS = {
     page: re.findall(r"^classicnets (.*\.safetensors.*)", PAGES[page], re.M)
-    for page in (ROOT / "README.md", ROOT / "docs/command-line.md")
+    for page in (ROOT / "README.md", ROOT / "docs/command-line.md", ROOT / "docs/evaluation.md")
 }
 
 

@@ -14,6 +14,7 @@ _ADVICE = {
     "day_first": "Correct it, or say which with --day-first or --month-first.",
     "decimal": "Correct it, or say which with --decimal point or --decimal comma.",
     "encoding": "Name its encoding with --encoding, such as --encoding cp1252, cp1251 or utf-16.",
+    "folds": "Lower --cv.",
     "header": "Add --no-header if that is data, or --header if those are the columns' names.",
     "holdout": "Change --holdout.",
     "missing": "Correct it, or add --missing pass or --missing median.",

@@ -52,6 +52,17 @@ KINDS = [kind.name for kind in registry.KINDS]
     help="Keep this share of the rows out of training, and report the quality on them.",
 )
 @click.option(
+    "--cv",
+    type=click.IntRange(2),
+    metavar="K",
+    help="Also train K times, without another K-th of the rows, and report the quality on those.",
+)
+@click.option(
+    "--on-disk/--in-memory",
+    default=None,
+    help="Where an MLP's rows wait during training. By default, their size decides.",
+)
+@click.option(
     "--plot",
     type=click.Path(dir_okay=False),
     metavar="FILE",
@@ -70,6 +81,8 @@ def fit(
     ignore: tuple[str, ...],
     categorical: tuple[str, ...],
     holdout: float | None,
+    cv: int | None,
+    on_disk: bool | None,
     plot: str | None,
     missing: str | None,
     jobs: int | None,
@@ -83,12 +96,12 @@ def fit(
     \b
     Examples:
       classicnets fit pnn train.csv --target species --holdout 0.2 -o model.safetensors
-      classicnets fit grnn houses.parquet --target price --set spread=0.5 -o model.safetensors
+      classicnets fit grnn houses.csv --target price --cv 5 --set spread=0.5 -o model.safetensors
       classicnets fit som customers.xlsx --ignore name --set shape=8,12 -o map.safetensors
       classicnets fit som signals.dat --plot map.png -o map.safetensors
       classicnets fit hamming hashes.csv --target file -o hashes.safetensors
     """
-    _check_request(kind, target, holdout)
+    _check_request(kind, target, "--holdout" if holdout else "--cv" if cv else None)
     options.return_freed_memory()
     options.import_scikit_learn()
     sources = options.sources(data, output, plot)
@@ -97,7 +110,8 @@ def fit(
         picture.check(plot, output)
 
     from classicnets import save
-    from classicnets.jobs.training import Plan, train
+    from classicnets.jobs.examples import Plan
+    from classicnets.jobs.training import train
     from classicnets.tables.reading import ReadOptions, open_tables
 
     estimator = new_estimator(registry.named(kind), settings)
@@ -113,19 +127,23 @@ def fit(
         missing or "pass",
         holdout,
         "encoding" not in settings,
+        cv,
+        on_disk,
+        None if files.is_stream(output) else os.path.dirname(os.path.realpath(output)),
     )
     with open_tables(sources, ReadOptions(**reading), plan.names) as table:
         training = train(estimator.set_params(**for_run), table, plan)
     estimator.set_params(**for_file)
     save(training.model, output)
 
-    rows = len(training.examples.block)
+    rows = training.rows
     lines = [f"Trained on {rows:,} row{'s' * (rows > 1)} of {table.source}."]
     lines += reports.model_lines(reports.describe(training.scorer))
     lines += [f"Left out {name or 'the unnamed column'}: {why}." for name, why in training.skipped]
     lines += _row_lines(training, table.empty_rows)
-    if training.holdout:
-        lines += ["", "On the held-out rows:", *reports.quality_lines(training.holdout)]
+    for trial in training.trials:
+        spread = ", ± the standard deviation among the folds" * ("deviations" in trial.report)
+        lines += ["", f"On {trial.rows}{spread}:", *reports.quality_lines(trial.report)]
     reports.show([*lines, "", f"Saved {output}."])
     if plot is not None:
         picture.save(training, plot)
@@ -133,7 +151,7 @@ def fit(
 
 
 def _row_lines(training: "Training", empty_rows: int) -> list[str]:
-    lines = []
+    lines = ["To spare memory, the rows were read from a temporary file."] * training.was_on_disk
     if count := training.without_target:
         lines.append(f"Left out {count:,} row{'s' * (count > 1)} without a target.")
     if empty_rows:
@@ -147,7 +165,7 @@ def _row_lines(training: "Training", empty_rows: int) -> list[str]:
     return lines
 
 
-def _check_request(kind: str, target: tuple[str, ...], holdout: float | None) -> None:
+def _check_request(kind: str, target: tuple[str, ...], judged_by: str | None) -> None:
     network = registry.named(kind)
     if network.needs_target and not target:
         raise click.UsageError(f"{kind} needs --target COLUMN, the column to predict.")
@@ -155,8 +173,8 @@ def _check_request(kind: str, target: tuple[str, ...], holdout: float | None) ->
         others = " or ".join(name for name in KINDS if name.startswith(f"{kind}-"))
         advice = "Leave the column out with --ignore" + (f", or fit {others}" if others else "")
         raise click.UsageError(f"{kind} takes no --target. {advice}.")
-    if network.target and holdout and not target:
-        raise click.UsageError(f"{kind} needs --target COLUMN to be judged by --holdout.")
+    if network.target and judged_by and not target:
+        raise click.UsageError(f"{kind} needs --target COLUMN to be judged by {judged_by}.")
 
 
 def _check_output(output: str) -> None:

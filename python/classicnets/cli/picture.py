@@ -8,6 +8,7 @@ import click
 from classicnets.core import extras, files
 
 if TYPE_CHECKING:
+    from classicnets.jobs.quality import Trial
     from classicnets.jobs.training import Training
 
 FORMATS = ("png", "svg", "pdf")
@@ -27,12 +28,17 @@ def save(training: "Training", path: str) -> None:
     # A bare Figure needs no display.
     from matplotlib.figure import Figure
 
-    from classicnets.plot import summary
+    from classicnets.plot import held_out, overview
     from classicnets.tables import writing
 
-    figure = Figure()
-    rows = training.examples.input_of(training.scorer)
-    summary(training.model, rows, training.examples.y, figure=figure)
+    figure, model = Figure(), training.model
+    X, y = training.examples.input_of(training.scorer), training.examples.y
+    if training.trials:
+        trial: Trial | None = training.trials[-1]
+    else:
+        # Copies that were trained on a sample would not stand for the network.
+        trial = None if training.was_on_disk else held_out.trial(model, X, y)
+    overview.draw(model, X, y, trial, figure)
     with writing.output(path) as file:
         figure.savefig(file, format=_format(path), dpi=120)
 

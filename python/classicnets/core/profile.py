@@ -283,11 +283,20 @@ def learn(
     )
     marked = profile.marked(informative if marks else None, passes_gaps=passes_gaps)
     recipe = profile.recipe(found, marked, passes_gaps=passes_gaps)
+    turn_into_levels(coded, columns, recipe)
+    return recipe
+
+
+def turn_into_levels(coded: Array, columns: Columns, recipe: Recipe) -> None:
+    """Replace the numbers of spellings, in place."""
     for at, spellings in columns.spellings.items():
         known = recipe.known_spellings[at]
-        table = np.array([*(known.get(text, np.nan) for text in spellings), np.nan])
-        coded[:, at] = table[np.nan_to_num(coded[:, at], nan=-1).astype(np.int64)]
-    return recipe
+        renumber(coded[:, at], [known.get(text, np.nan) for text in spellings])
+
+
+def renumber(column: Array, numbers: Sequence[float]) -> None:
+    """Put `numbers[n]` in the place of each `n`. Gaps stay."""
+    column[:] = np.array([*numbers, np.nan])[np.fmax(column, -1).astype(np.int64)]
 
 
 def spread_ranks(count: int, most: int) -> Array:

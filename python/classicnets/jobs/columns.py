@@ -1,6 +1,6 @@
 """A block's columns in the types that their kinds call for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
@@ -64,6 +64,11 @@ def _read(kind: str, block: Block, position: int) -> pl.Series:
         case "word":
             return cells.integers(block, position, -(2**63), 2**64 - 1)
     return cells.text(block, position)
+
+
+def are_single(dtypes: Iterable[pl.DataType]) -> bool:
+    """Numbers alone run in their own precision."""
+    return all(type(dtype) in (pl.Float32, pl.Int8, pl.UInt8) for dtype in dtypes)
 
 
 def framed(columns: Sequence[pl.Series]) -> pl.DataFrame:

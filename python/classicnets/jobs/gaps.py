@@ -12,9 +12,12 @@ from classicnets.tables.reading import Block
 
 
 def refuse(frame: pl.DataFrame, block: Block, remedy: str) -> None:
-    coded, found = _coded(frame, block)
-    if gap := columns.first_gap(coded, np.repeat(np.arange(frame.width), found.lengths)):
-        raise block.error(gap[0], frame.columns[gap[1]], columns.MISSING, remedy=remedy)
+    refuse_coded(*_coded(frame, block), block, remedy)
+
+
+def refuse_coded(coded: Array, found: profile.Columns, block: Block, remedy: str) -> None:
+    if gap := columns.first_gap(coded, found.sources):
+        raise block.error(gap[0], found.names[gap[1]], columns.MISSING, remedy=remedy)
 
 
 def filled(frame: pl.DataFrame, block: Block) -> pl.DataFrame:

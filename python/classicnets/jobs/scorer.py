@@ -25,8 +25,6 @@ from classicnets.tables.reading.table import counted
 
 # What becomes of an empty cell. "pass" hands it to the network as a missing value.
 MISSING_RULES = ("pass", "error", "median")
-# Numbers alone run in their own precision.
-_SINGLE = {pl.Float32, pl.Int8, pl.UInt8}
 
 
 @contextmanager
@@ -151,7 +149,7 @@ class Scorer:
         recipe, whole = self.recipe, frames.opened(columns.framed(typed)).blocks(frames.EVERY_ROW)
         with self._locating(block, positions):
             coded = recipe.coded(next(whole), surprises, self.call)
-        if not recipe.is_mixed and all(type(column.dtype) in _SINGLE for column in typed):
+        if not recipe.is_mixed and columns.are_single(column.dtype for column in typed):
             coded = coded.astype(np.float32)
         return self._settled(coded, typed, block, positions, surprises)
 

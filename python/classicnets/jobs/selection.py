@@ -24,11 +24,19 @@ _FEWEST_COUNTED_WITH_HOLES = 50
 
 
 def left_out(
-    block: Block, positions: Sequence[int], asked: Collection[int], *, are_patterns: bool
+    block: Block,
+    positions: Sequence[int],
+    asked: Collection[int],
+    share: float,
+    *,
+    are_patterns: bool,
 ) -> dict[int, str]:
-    """The reason for each of these columns that is no input, and was not `asked` for."""
+    """The reason for each of these columns that is no input, and was not `asked` for.
+
+    `block` has this `share` of the table's rows, drawn at random and kept in order.
+    """
     optional = sorted(set(positions) - set(asked))
-    reasons = {at: reason for at in optional if (reason := _reason(block, at, are_patterns))}
+    reasons = {at: reason for at in optional if (reason := _reason(block, at, share, are_patterns))}
     if are_patterns and len(positions) == 1:
         # Stored patterns do identify their rows.
         return {at: reason for at, reason in reasons.items() if reason == EMPTY}
@@ -39,7 +47,7 @@ def counters(reasons: Mapping[int, str]) -> list[int]:
     return [at for at, reason in reasons.items() if reason == _COUNTS]
 
 
-def _reason(block: Block, position: int, are_patterns: bool) -> str | None:
+def _reason(block: Block, position: int, share: float, are_patterns: bool) -> str | None:
     name, column = block.table.names[position].strip(), block[position]
     if position in block.table.annotations:
         return "it labels the rows"
@@ -51,10 +59,10 @@ def _reason(block: Block, position: int, are_patterns: bool) -> str | None:
         return "it labels the rows" if name or position == 0 else "it has no name"
     if (whole := _distinct_whole_numbers(column)) is None:
         is_counter = not are_patterns and not _CALENDAR_NAME.search(name)
-        return _COUNTS if is_counter and _restarts(block, position) else None
+        return _COUNTS if is_counter and _restarts(block, position, share) else None
     if _IDENTIFIER_NAME.fullmatch(name):
         return "it identifies the rows"
-    return _COUNTS if not are_patterns and _counts(whole) else None
+    return _COUNTS if not are_patterns and _counts(whole, share) else None
 
 
 def _is_empty(block: Block, position: int) -> bool:
@@ -78,7 +86,7 @@ def _distinct_whole_numbers(column: pl.Series) -> pl.Series | None:
     return None if whole.has_nulls() else whole
 
 
-def _counts(whole: pl.Series) -> bool:
+def _counts(whole: pl.Series, share: float) -> bool:
     """Whether distinct numbers are those of rows: in order, shuffled, or with some filtered out."""
     ordered = whole.sort()
     low, high, count = ordered[0], ordered[-1], len(whole)
@@ -86,18 +94,20 @@ def _counts(whole: pl.Series) -> bool:
     if count < _FEWEST_COUNTED or are_years:
         return False
     is_in_order = whole.equals(ordered) or whole.equals(ordered.reverse())
-    if high - low + 1 == count:
-        return is_in_order or low <= 1
-    return is_in_order and count >= _FEWEST_COUNTED_WITH_HOLES and high - low < 2 * count
+    # Five standard errors of the number of rows that a sample stands for.
+    rows, doubt = count / share, 5 * (count * (1 - share)) ** 0.5 / share
+    if abs(high - low + 1 - rows) <= doubt:
+        return is_in_order or low <= 1 + doubt
+    return is_in_order and count >= _FEWEST_COUNTED_WITH_HOLES and high - low < 2 * rows
 
 
-def _restarts(block: Block, position: int) -> bool:
+def _restarts(block: Block, position: int, share: float) -> bool:
     """Whether the column counts the rows of each file anew."""
     parts = [part for part in block.by_file(position) if len(part) > 1]
     for part in parts:
         whole = _distinct_whole_numbers(part)
         if whole is None or not whole.is_sorted():
             return False
-        if len(whole) >= _FEWEST_COUNTED and not _counts(whole):
+        if len(whole) >= _FEWEST_COUNTED and not _counts(whole, share):
             return False
     return any(len(part) >= _FEWEST_COUNTED for part in parts)

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,7 +20,16 @@ from classicnets.jobs.quality.verdicts import COVERAGE, Report, figure_name
 from classicnets.jobs.scorer import Scorer, located
 from classicnets.tables.reading import Block, block_rows, cells
 
-__all__ = ["Quality", "Report", "figure_name", "quality_of"]
+__all__ = ["Quality", "Report", "Trial", "figure_name", "quality_of"]
+
+
+class Trial(NamedTuple):
+    """The quality on rows that the network which answered them did not train on."""
+
+    # Which rows those are, in words.
+    rows: str
+    measures: Any
+    report: Report
 
 
 class Quality:
@@ -49,7 +58,7 @@ class Quality:
             yield self._answers(_taken(rows, part), block.take(part), targets)
 
     def report(self) -> Report:
-        if self.measures is None or not self.measures.rows:
+        if not self.measures.rows:
             raise ValueError("There are no rows to evaluate.")
         lacking = {"rows_without_a_target": self._without_target} if self._without_target else {}
         return {"rows": self.measures.rows, **lacking, **self.measures.report()}
@@ -120,8 +129,7 @@ def _value(label: str) -> str:
 class _RegressionQuality(Quality):
     def __init__(self, scorer: Scorer) -> None:
         super().__init__(scorer)
-        # The first rows show how many targets there are.
-        self.measures = None
+        self.measures = ValueMeasures()
         self._is_bounded = getattr(scorer.model, "most_coverage", 0) >= COVERAGE
 
     def _lacks_target(self, block: Block, targets: Sequence[int]) -> Array:
@@ -138,8 +146,8 @@ class _RegressionQuality(Quality):
             raise RemediableError(
                 f"The model has {given.shape[1]} outputs, not {truth.shape[1]}.", "target"
             )
-        self.measures = self.measures or ValueMeasures([block.table.names[at] for at in targets])
-        return ValueAnswers(truth, given, (ends[0], ends[1]) if ends else None, block)
+        names = [block.table.names[at] for at in targets]
+        return ValueAnswers(truth, given, names, (ends[0], ends[1]) if ends else None, block)
 
 
 class _OwnMeasures:

@@ -16,15 +16,17 @@ class ValueAnswers(NamedTuple):
     # Rows by targets.
     truth: Array
     given: Array
+    names: Sequence[str]
     # The low and the high ends, for `COVERAGE`.
     interval: tuple[Array, Array] | None = None
     block: Any = None
 
 
 class ValueMeasures:
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names, self.rows, self._bounded = names, 0, 0
-        count = len(names)
+    rows = _bounded = 0
+
+    def _begin(self, names: Sequence[str]) -> None:
+        self.names, count = names, len(names)
         self._mean, self._scatter, self._squared, self._absolute = np.zeros((4, count))
         self._covered, self._width = np.zeros((2, count))
         self._truths = [histogram.Histogram(count) for _ in names]
@@ -32,7 +34,9 @@ class ValueMeasures:
         self._random, self._sample = np.random.default_rng(0), np.empty((0, 1 + 2 * count))
 
     def take(self, answers: ValueAnswers) -> None:
-        truth, given, interval, _ = answers
+        truth, given, names, interval, _ = answers
+        if not self.rows:
+            self._begin(names)
         self.rows += len(truth)
         self._squared += np.square(truth - given).sum(axis=0)
         self._absolute += np.abs(truth - given).sum(axis=0)

@@ -11,8 +11,7 @@ from sklearn.base import is_classifier
 
 from classicnets.core import targets, validation
 from classicnets.core.state import Array
-from classicnets.networks.mlp.solvers import STOCHASTIC
-from classicnets.networks.mlp.supplier import Supplier, validation_size
+from classicnets.networks.mlp.supplier import Supplier, takes_buffers, validation_size
 from classicnets.toolkits.dask.dataset import Block, Dataset
 from classicnets.toolkits.dask.statistics import Statistics
 
@@ -23,7 +22,7 @@ _PIECES = 16
 
 def train(model: Any, data: Dataset, buffer_size: int) -> bool:
     """Returns False, having done nothing, for a solver that needs all the rows at once."""
-    if getattr(model, "solver", None) not in STOCHASTIC:
+    if not takes_buffers(model):
         return False
     # Several columns of labels are marks of 0 and 1.
     has_labels = is_classifier(model) and data.target_width == 1
@@ -41,6 +40,7 @@ def train(model: Any, data: Dataset, buffer_size: int) -> bool:
 
 class Buffers(Supplier):
     def __init__(self, known: Statistics, buffer_size: int) -> None:
+        self.count = known.count
         self.columns, self.target_columns = known.columns, known.target_columns
         self.classes, self.class_weights = known.classes, known.class_weights
         self._known, self._capacity = known, known.rows_within(buffer_size)

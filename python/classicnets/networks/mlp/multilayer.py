@@ -228,7 +228,7 @@ class MultilayerPerceptron(LayeredNetwork[M]):
         def epoch() -> Iterator[Examples]:
             return map(examples, supplier.epoch(random if self.shuffle else None))
 
-        if not self.early_stopping:
+        if not self._sets_rows_aside(supplier.count):
             return state, epoch, None, random
         return state, epoch, examples(supplier.set_aside(self.validation_fraction, random)), random
 

@@ -6,4 +6,4 @@ from classicnets.toolkits.drawing.panels import Summary
 
 
 def summary(model: Any, X: Any, y: Any) -> Summary:
-    return Summary().with_losses(model).with_answers(model, X, y)
+    return Summary().with_losses(model).with_regions(model, X, y)

@@ -8,6 +8,7 @@ import numpy as np
 
 from classicnets.core.scaling import Columns
 from classicnets.core.state import Array
+from classicnets.networks.mlp.solvers import STOCHASTIC
 
 # X, y, and the sample weights or None.
 Buffer: TypeAlias = tuple[Any, Any, Any]
@@ -19,6 +20,8 @@ class Supplier(ABC):
     With a stochastic solver, `fit` takes one as X.
     """
 
+    # Of the rows of positive weight.
+    count: int
     columns: Columns
     # For labels, the classes and the total weight of each.
     classes: Array | None
@@ -37,6 +40,10 @@ class Supplier(ABC):
     @abstractmethod
     def epoch(self, random: np.random.RandomState | None) -> Iterator[Buffer]:
         """Every training row of positive weight, once: in order, or mixed by `random`."""
+
+
+def takes_buffers(estimator: Any) -> bool:
+    return getattr(estimator, "solver", None) in STOCHASTIC
 
 
 def validation_size(fraction: float, count: int, most: float = np.inf) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from sklearn.base import is_regressor
 
 from classicnets.networks.radial.estimators import RadialNetwork
@@ -13,7 +14,7 @@ from classicnets.toolkits.drawing.panels import Summary
 
 
 def summary(model: Any, X: Any, y: Any) -> Summary:
-    return Summary([partial(spread_curve, model)]).with_answers(model, X, y)
+    return Summary([partial(spread_curve, model)]).with_regions(model, X, y)
 
 
 def spread_curve(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -29,6 +30,7 @@ def spread_curve(model: Any, *, ax: Axes | None = None) -> Axes:
         scores = network.model_.loo_scores(spreads, (network.n_jobs, None))
     ax, chosen = style.axes(ax), network.spread_
     ax.semilogx(spreads, scores, ".-", color=style.BLUE)
+    _mark_spreads(ax)
     ax.axvline(chosen, color=style.VERMILION, ls="--", lw=1)
     score = scores[np.abs(np.log(spreads / chosen)).argmin()]
     measure = "R²" if is_regressor(network) else "accuracy"
@@ -40,3 +42,12 @@ def spread_curve(model: Any, *, ax: Axes | None = None) -> Axes:
         title=f"Spread {chosen:.3g}: {measure} {score:.3f}",
     )
     return ax
+
+
+def _mark_spreads(ax: Axes) -> None:
+    """Over a short range, matplotlib's own labels for a logarithmic axis run into each other."""
+    low, high = ax.get_xlim()
+    if high < 100 * low:
+        ax.xaxis.set_major_locator(MaxNLocator(4) if high < 10 * low else LogLocator(subs=(1, 3)))
+        ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter(NullFormatter())

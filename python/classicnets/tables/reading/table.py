@@ -60,9 +60,11 @@ class Table:
         """Allow these columns to come as numbers, where that is faster, instead of as text."""
 
     def whole(self, positions: Sequence[int]) -> "Block":
-        blocks = list(self.blocks(positions))
+        return self.joined(list(self.blocks(positions)))
+
+    def joined(self, blocks: list["Block"]) -> "Block":
         if any(block.frame.schema != blocks[0].frame.schema for block in blocks):
-            schema = {str(at): self._common_type(blocks, at) for at in positions}
+            schema = {key: self._common_type(blocks, int(key)) for key in blocks[0].frame.columns}
             blocks = [block.cast(schema) for block in blocks]
         has_exact = any(block.exact is not None for block in blocks)
         return Block(

@@ -69,6 +69,13 @@ def name_axes(ax: Axes, names: Sequence[str]) -> None:
     ax.set_ylabel(wrapped(names[1], 36), **LITERAL)
 
 
+def bars(ax: Axes, names: Sequence[Any], lengths: Any) -> None:
+    """From the top down."""
+    ax.barh(range(len(names)), lengths, color=BLUE)
+    ax.set_yticks(range(len(names)), [shortened(n, 24) for n in names], size="small", **LITERAL)
+    ax.invert_yaxis()
+
+
 def legend_width(labels: Collection[Any]) -> float:
     """About how many inches `legend` takes."""
     return math.ceil(min(len(labels), MOST_STYLES) / _LEGEND_ROWS) * entry_width(labels)
@@ -85,8 +92,9 @@ def legend(
     *,
     under: int = 0,
     is_small: bool = False,
+    inside: Any = None,
 ) -> None:
-    """Beside the axes, where it hides nothing, or `under` them in so many columns."""
+    """Beside the axes, where it hides nothing, `under` them in so many columns, or `inside`."""
     below = ax.transAxes + ScaledTranslation(
         0, -0.05 if is_small else -0.25, ax.figure.dpi_scale_trans
     )
@@ -94,8 +102,8 @@ def legend(
         handles,
         # matplotlib may drop an entry whose label starts with an underscore.
         ["label"] * len(handles),
-        loc="upper left",
-        bbox_to_anchor=(0, 0) if under else (1.01, 1),
+        loc=inside or "upper left",
+        bbox_to_anchor=(0.02, 0.02, 0.96, 0.96) if inside else (0, 0) if under else (1.01, 1),
         bbox_transform=below if under else ax.transAxes,
         borderaxespad=0,
         ncols=under or math.ceil(len(handles) / _LEGEND_ROWS),
