@@ -15,6 +15,7 @@ import classicnets
 from classicnets.jobs.batch import Job
 from classicnets.tables.errors import LineError
 from classicnets.tables.reading import ReadOptions
+from classicnets.tables.sources import Source
 
 FIT = "fit grnn - --target y --set spread=1 --missing median -o model"
 
@@ -23,8 +24,8 @@ def read_as(path, **options):
     """The rows that the model is given when it scores `path`."""
     from classicnets.cli.options import load_scorer
 
-    job = Job(load_scorer("model"), [path], ReadOptions(**options))
-    rows = [job.encoded(batch.block, batch.inputs) for batch in job.batches([], lambda _: [], 1)]
+    job = Job(load_scorer("model"), [Source(path)], ReadOptions(**options))
+    rows = [scored.rows for scored in job.scored(job.batches(1), None)]
     return np.vstack([part.rows for part in rows]).tolist()
 
 

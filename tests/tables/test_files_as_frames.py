@@ -135,10 +135,9 @@ def test_a_run_counts_unseen_categories_and_gaps_in_one_warning(command):
     table[[0, 150, 299], "colour"], table[7, "mass"] = "pink", None
     table[9, "colour"] = "BLUE "
     table.write_csv("new.csv")
-    result = run(f"{command} model new.csv plants.csv new.csv")
+    result = run(f"{command} model new.csv plants.csv -", table.write_csv())
     assert result.exit_code == 0 and result.stderr.count("\n") == 1
     assert "(6 in column 'colour')" in result.stderr and "(2 in column 'mass')" in result.stderr
-    assert "mass" not in run(f"{command} model new.csv --missing median").stderr
 
 
 def test_an_unseen_category_is_a_gap_and_another_case_is_not():

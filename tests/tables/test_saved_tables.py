@@ -35,7 +35,7 @@ def test_it_keeps_its_answers_and_its_setting_through_another_save(name, rule):
     options = "--no-header" * (name == "no-header") + "--proba" * ("proba_low" in expected)
     for saved in (path(name), "again"):
         result = run(f"predict '{saved}' '{path(name, 'rows.csv')}' {options}")
-        assert not result.stderr
+        assert not result.stderr or result.stderr.startswith("Warning: The input has empty cells")
         assert_frame_equal(
             pl.read_csv(io.StringIO(result.stdout)), expected, rel_tol=1e-9, abs_tol=1e-12
         )

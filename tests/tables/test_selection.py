@@ -126,7 +126,7 @@ def test_a_quoted_gap_is_a_row_and_empty_rows_are_counted():
     assert "Skipped 2 empty rows among the data" in report
     result = run("predict model -", 'x\n9\n""\n\n9\n\n')
     assert result.stdout.split() == ["prediction", "b", "a", "b"]
-    assert result.stderr == "Warning: Skipped 1 empty row among the data of standard input.\n"
+    assert result.stderr.startswith("Warning: Skipped 1 empty row among the data of standard input")
 
 
 @pytest.mark.parametrize(

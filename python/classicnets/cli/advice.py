@@ -17,6 +17,7 @@ _ADVICE = {
     "folds": "Lower --cv.",
     "header": "Add --no-header if that is data, or --header if those are the columns' names.",
     "holdout": "Change --holdout.",
+    "max_rejected": "Correct the rows that --rejects lists, or raise --max-rejected.",
     "missing": "Correct it, or add --missing pass or --missing median.",
     "median": "Correct it, or add --missing median.",
     "na": "Correct it, or add --na {assignment} if it means an empty cell.",

@@ -3,9 +3,11 @@
 import os
 import pickle
 import pkgutil
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager
+from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,63 +20,74 @@ if TYPE_CHECKING:
     import polars as pl
 
     from classicnets.jobs.answers import Answerer
-    from classicnets.jobs.scorer import Scorer
+    from classicnets.jobs.batch import Job
     from classicnets.jobs.tally import Tally
     from classicnets.tables.reading import Table
     from classicnets.tables.sources import Source
     from classicnets.toolkits.dask.tasks import Parcel
 
+    Outputs = Generator[tuple[pl.DataFrame, Table], None, None]
+
 _SECONDS_TO_CONNECT = 15
 
 
-class Request(NamedTuple):
+class _Part(NamedTuple):
     """Plain values, so that a worker loads Polars only after its threads have been limited."""
 
-    # The fields of `ReadOptions`.
-    reading: dict[str, Any]
-    columns: Sequence[str]
+    source: "Source"
     keep: Sequence[str]
-    asked: dict[str, Any]
+    path: str
 
 
 def predict_on_cluster(
-    address: str, scorer: "Scorer", paths: Sequence["Source"], folder: str, request: Request
+    address: str,
+    job: "Job",
+    folder: str,
+    conclude: Callable[[], None],
+    *,
+    keep: Sequence[str],
+    asked: dict[str, Any],
 ) -> None:
-    """Score each file into a part of `folder`. The workers must see the same paths."""
-    if "-" in (folder, *(source.path for source in paths)):
+    """As `Job.predict`, with a part of `folder` for each file. Workers must see the same paths."""
+    if "-" in (folder, *(source.path for source in job.paths)):
         raise click.UsageError(
             "With --scheduler, name the input files and a folder for --output: "
             "workers cannot reach standard input or output."
         )
     distributed = extras.require("distributed", "dask", "--scheduler")
 
-    from classicnets.jobs.tally import Tally
+    from classicnets.jobs.batch import file_sizes
     from classicnets.toolkits.dask.tasks import parcel, task
 
-    ending, digits = _ending(folder, paths), max(len(str(len(paths))), 5)
-    names = [f"part-{number:0{digits}}{ending}" for number in range(len(paths))]
-    paths, tally = [source.absolute() for source in paths], Tally()
+    ending, digits = _ending(folder, job.paths), max(len(str(len(job.paths))), 5)
+    names = [f"part-{number:0{digits}}{ending}" for number in range(len(job.paths))]
+    sizes = file_sizes(job.paths)
     with (
-        _new_folder(folder, names) as draft,
+        _new_folder(folder, names, conclude) as draft,
         distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False) as client,
         row_progress() as progress,
     ):
         _require_package(client, address)
         if not client.nthreads():
             click.echo(f"Waiting for a worker to join {address}.", err=True)
-        sent = parcel(_with_answerer, request.asked, pickle.dumps(scorer))
-        schema = task(_first_schema, request, paths[0])(sent)
-        parts = client.compute(
-            [
-                task(_score_file, request, path, str(draft / name))(sent, schema)
-                for path, name in zip(paths, names, strict=True)
-            ]
-        )
+        parts = [
+            _Part(source.absolute(), keep, str(draft / name))
+            for source, name in zip(job.paths, names, strict=True)
+        ]
+        sent = parcel(_with_answerer, asked, pickle.dumps(replace(job, paths=(), size=sum(sizes))))
+        schema = task(_first_schema, parts[0])(sent)
+        futures = client.compute([task(_score_file, part)(sent, schema) for part in parts])
         try:
-            for done, part in enumerate(distributed.as_completed(parts, loop=client.loop), 1):
-                rows, met = part.result()
-                tally.add(met)
-                progress(rows, done / len(parts))
+            # In order, so that the rejects are, and the error is the first in the input.
+            for future, done in zip(futures, accumulate(sizes), strict=True):
+                tally, failure = future.result()
+                future.release()
+                job.tally.add(tally)
+                if failure:
+                    raise failure
+                share = done / sum(sizes) if done else None
+                job.rules.require_hope(job.tally, share)
+                progress(tally.rows, share)
         except FileNotFoundError as error:
             raise click.ClickException(
                 f"A worker cannot find {error.filename}. Every worker must see the input files "
@@ -82,7 +95,6 @@ def predict_on_cluster(
             ) from None
         except (distributed.KilledWorker, CancelledError) as error:
             raise click.ClickException(f"The cluster could not finish: {error}") from None
-    tally.warn(scorer.schema.names)
 
 
 def _ending(folder: str, paths: Sequence["Source"]) -> str:
@@ -96,7 +108,7 @@ def _ending(folder: str, paths: Sequence["Source"]) -> str:
 
 
 @contextmanager
-def _new_folder(path: str, names: Sequence[str]) -> Iterator[Path]:
+def _new_folder(path: str, names: Sequence[str], conclude: Callable[[], None]) -> Iterator[Path]:
     """A hidden folder that becomes `path` if the block succeeds and all of `names` are in it."""
     with files.new_folder(path) as draft:
         yield draft
@@ -106,6 +118,7 @@ def _new_folder(path: str, names: Sequence[str]) -> Iterator[Path]:
         # A worker that died leaves its half-written file.
         for name in found - set(names):
             (draft / name).unlink(missing_ok=True)
+        conclude()
 
 
 def _require_package(client: Any, address: str) -> None:
@@ -120,57 +133,49 @@ def _require_package(client: Any, address: str) -> None:
             ) from None
 
 
-def _with_answerer(asked: dict[str, Any], pickled: bytes) -> tuple["Scorer", "Answerer"]:
+def _with_answerer(asked: dict[str, Any], pickled: bytes) -> tuple["Job", "Answerer"]:
     """Made once on a worker, for all its files."""
     from classicnets.toolkits.dask.tasks import unpickled
 
-    scorer = unpickled(pickled)
+    job = unpickled(pickled)
 
     from classicnets.jobs.answers import Answerer
 
-    return scorer, Answerer(scorer, asked)
+    return job, Answerer(job.scorer, asked)
 
 
-def _answers(
-    request: Request, path: "Source", tally: "Tally", scorer: "Scorer", answerer: "Answerer"
-) -> Generator[tuple["pl.DataFrame", "Table"], None, None]:
+def _outputs(part: _Part, parcel: "Parcel") -> tuple["Tally", "Outputs"]:
     """Each block's output and its table. Reading has no thread of its own: the cores are Dask's."""
-    from classicnets.jobs.batch import Job, joined
-    from classicnets.tables.reading import ReadOptions
-
-    job = Job(scorer, [path], ReadOptions(**request.reading), request.columns, tally=tally)
-    keep = request.keep
-    with closing(job.batches(keep, lambda t: t.find_listed(keep), answerer.width)) as batches:
-        for block, inputs, kept, _ in batches:
-            yield joined(block, kept, answerer(job.encoded(block, inputs), block)), block.table
-
-
-def _first_schema(request: Request, path: "Source", parcel: "Parcel") -> "pl.Schema":
-    opened = parcel.open()
+    whole, answerer = parcel.open()
 
     from classicnets.jobs.tally import Tally
 
-    with closing(_answers(request, path, Tally(), *opened)) as answers:
-        return next(answers)[0].schema
+    job = replace(whole, paths=[part.source], tally=Tally())
+
+    def outputs() -> "Outputs":
+        with closing(job.batches(answerer.width, part.keep)) as batches:
+            yield from job.outputs(batches, answerer, part.path)
+
+    return job.tally, outputs()
+
+
+def _first_schema(part: _Part, parcel: "Parcel") -> "pl.Schema":
+    with closing(_outputs(part, parcel)[1]) as outputs:
+        return next(outputs)[0].schema
 
 
 def _score_file(
-    request: Request, path: "Source", part: str, parcel: "Parcel", schema: "pl.Schema"
-) -> tuple[int, "Tally"]:
-    """Write one part, with the first file's column types. Gives its row count and tally."""
-    opened, heights = parcel.open(), []
+    part: _Part, parcel: "Parcel", schema: "pl.Schema"
+) -> tuple["Tally", ValueError | None]:
+    """Write one part, with the first file's column types. The tally outlives a fault in it."""
+    tally, outputs = _outputs(part, parcel)
 
     from classicnets.jobs.batch import conformed
-    from classicnets.jobs.tally import Tally
     from classicnets.tables.writing import output, writer_for
 
-    tally = Tally()
-
-    def frames() -> Iterator["pl.DataFrame"]:
-        for frame, table in _answers(request, path, tally, *opened):
-            heights.append(frame.height)
-            yield conformed(frame, schema, table)
-
-    with output(part) as file:
-        writer_for(part)(frames(), file)
-    return sum(heights), tally
+    try:
+        with output(part.path) as file, closing(outputs):
+            writer_for(part.path)((conformed(f, schema, table) for f, table in outputs), file)
+    except ValueError as error:
+        return tally, error
+    return tally, None

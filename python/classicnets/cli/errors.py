@@ -11,6 +11,7 @@ from classicnets.core.extras import MissingExtraError
 from classicnets.core.terminal import printable
 
 INTERRUPTED = 130
+_EXPECTED = (OSError, MemoryError, ValueError, TypeError, ArithmeticError, MissingExtraError)
 
 
 class PlainErrors(click.Group):
@@ -31,17 +32,23 @@ class PlainErrors(click.Group):
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(INTERRUPTED)
-        except OSError as error:
-            if error.errno == errno.EPIPE:
+        except _EXPECTED as error:
+            if isinstance(error, OSError) and error.errno == errno.EPIPE:
                 # click ends quietly when a reader such as `head` has had enough.
                 raise
+            raise click.ClickException(message(error, ctx.invoked_subcommand)) from None
+
+
+def message(error: BaseException, command: str | None) -> str:
+    match error:
+        case click.ClickException():
+            return error.format_message()
+        case OSError():
             place = f"{error.filename}: " if error.filename else ""
-            reason = error.strerror or " ".join(map(str, error.args))
-            raise click.ClickException(place + reason) from None
-        except MemoryError as error:
-            raise click.ClickException(f"There is not enough memory. {error}".strip()) from None
-        except (ValueError, TypeError, ArithmeticError, MissingExtraError) as error:
-            raise click.ClickException(advice.worded(error, ctx.invoked_subcommand)) from None
+            return place + (error.strerror or " ".join(map(str, error.args)))
+        case MemoryError():
+            return f"There is not enough memory. {error}".strip()
+    return advice.worded(error, command) if isinstance(error, _EXPECTED) else repr(error)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -1,14 +1,16 @@
 """`classicnets evaluate`."""
 
+from dataclasses import replace
 from typing import Any
 
 import click
 
 from classicnets.cli import options, reports
+from classicnets.cli.account import Account, JobCommand
 from classicnets.cli.progress import row_progress
 
 
-@click.command(short_help="Measure a model's quality on a table.")
+@click.command(cls=JobCommand, short_help="Measure a model's quality on a table.")
 @click.argument("model", type=options.MODEL)
 @click.argument("data", type=options.DATA, nargs=-1, required=True)
 @click.option(
@@ -18,19 +20,19 @@ from classicnets.cli.progress import row_progress
     help="The column with the right answers, if it is not named as in training.",
 )
 @options.as_json
+@options.column_list("--keep", "Copy these columns, such as identifiers, to the rejects.")
 @options.missing
 @options.model_columns
 @options.reading
 @options.jobs
+@click.pass_obj
 def evaluate(
-    model: str,
-    data: tuple[str, ...],
+    account: Account,
     target: tuple[str, ...],
     as_json: bool,
-    missing: str | None,
-    columns: tuple[str, ...],
+    keep: tuple[str, ...],
     jobs: int | None,
-    **reading: Any,
+    **_: Any,
 ) -> None:
     """Measure MODEL on DATA.
 
@@ -43,11 +45,8 @@ def evaluate(
       classicnets evaluate model.safetensors test.csv
       classicnets evaluate model.safetensors test.parquet --target truth --json
     """
-    from classicnets.jobs.batch import Job
-    from classicnets.tables.reading import ReadOptions
-
-    sources = options.sources(data)
-    loaded = options.load_scorer(model, jobs, missing)
+    job = account.job(jobs)
     with row_progress() as progress:
-        report = Job(loaded, sources, ReadOptions(**reading), columns, progress).evaluate(target)
+        report = account.results["quality"] = replace(job, progress=progress).evaluate(target, keep)
+    account.conclude()
     reports.show([reports.as_json(report)] if as_json else reports.quality_lines(report))

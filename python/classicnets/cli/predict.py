@@ -2,15 +2,17 @@
 
 import os
 import sys
+from dataclasses import replace
 from typing import Any
 
 import click
 
 from classicnets.cli import options
+from classicnets.cli.account import Account, JobCommand
 from classicnets.cli.progress import row_progress
 
 
-@click.command(short_help="Score tables of any size.")
+@click.command(cls=JobCommand, short_help="Score tables of any size.")
 @click.argument("model", type=options.MODEL)
 @click.argument("data", type=options.DATA, nargs=-1, required=True)
 @click.option(
@@ -33,17 +35,15 @@ from classicnets.cli.progress import row_progress
     metavar="ADDRESS",
     help="Score on this Dask cluster. OUT is then a new folder, with a part for each DATA file.",
 )
+@click.pass_obj
 def predict(
-    model: str,
-    data: tuple[str, ...],
+    account: Account,
     output: str,
     asked: dict[str, Any],
     keep: tuple[str, ...],
-    missing: str | None,
-    columns: tuple[str, ...],
     jobs: int | None,
     scheduler: str | None,
-    **reading: Any,
+    **_: Any,
 ) -> None:
     """Score the rows of each DATA file with MODEL, and write the answers in the same order.
 
@@ -56,24 +56,15 @@ def predict(
       classicnets predict model.safetensors parts/*.parquet -o scored.parquet
       zcat rows.csv.gz | classicnets predict model.safetensors - | head
     """
-    sources = options.sources(data, output)
     if scheduler is not None:
-        from classicnets.cli.cluster import Request, predict_on_cluster
+        from classicnets.cli.cluster import predict_on_cluster
 
-        request = Request(reading, columns, keep, asked)
-        predict_on_cluster(
-            scheduler, options.load_scorer(model, 1, missing), sources, output, request
-        )
+        job = account.job(threads=1)
+        predict_on_cluster(scheduler, job, output, account.conclude, keep=keep, asked=asked)
         return
     if output != "-" and os.path.isdir(output):
         raise click.BadParameter(f"{output!r} is a directory.", param_hint="--output")
-    options.refuse_overwriting(output, [model])
-
-    from classicnets.jobs.batch import Job
-    from classicnets.tables.reading import ReadOptions
-
-    loaded = options.load_scorer(model, jobs, missing)
+    job = account.job(jobs)
     # A bar would be drawn across rows that go to the same terminal.
     with row_progress(wanted=output != "-" or not sys.stdout.isatty()) as progress:
-        job = Job(loaded, sources, ReadOptions(**reading), columns, progress)
-        job.predict(output, keep=keep, asked=asked)
+        replace(job, progress=progress).predict(output, account.conclude, keep=keep, asked=asked)

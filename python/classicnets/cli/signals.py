@@ -8,10 +8,25 @@ import os
 import select
 import signal
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from classicnets.core.files import abandon_drafts
 
 _STANDARD_ERROR = 2
+_SECONDS_FOR_LAST_WORDS = 5
+
+_last_words: list[Callable[[str], None]] = []
+
+
+@contextmanager
+def last_words(write: Callable[[str], None]) -> Iterator[None]:
+    """If a signal ends the process within this block, `write` is first told its name."""
+    _last_words.append(write)
+    try:
+        yield
+    finally:
+        _last_words.remove(write)
 
 
 def end_on_signals() -> None:
@@ -32,6 +47,10 @@ def _end_on(numbers: set[signal.Signals]) -> None:
     number = signal.sigwait(numbers)
     try:
         abandon_drafts()
+        # They may go to a pipe that nobody reads.
+        threading.Timer(_SECONDS_FOR_LAST_WORDS, os._exit, [128 + number]).start()
+        for write in list(_last_words):
+            write(signal.Signals(number).name)
         # Standard error may be the very pipe that nobody reads.
         if number == signal.SIGINT and select.select([], [_STANDARD_ERROR], [], 0)[1]:
             os.write(_STANDARD_ERROR, b"\n" * os.isatty(_STANDARD_ERROR) + b"Interrupted.\n")

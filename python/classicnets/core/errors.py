@@ -3,7 +3,8 @@
 import copy
 import inspect
 import warnings
-from typing import Any, Self
+from collections.abc import Iterator
+from typing import Any, Self, TypeVar
 
 
 def warn_caller(message: str, category: type[Warning] = UserWarning) -> None:
@@ -16,6 +17,9 @@ def warn_caller(message: str, category: type[Warning] = UserWarning) -> None:
 
 class RowError(ValueError):
     """One row, or one cell, is refused. `column` is an index, a name, or None for the whole row."""
+
+    # The other rows that the same check refuses. They cost nothing until they are asked for.
+    others: Iterator[Self] = iter(())
 
     def __init__(self, reason: str, row: int, column: int | str | None = None) -> None:
         super().__init__(reason)
@@ -34,7 +38,26 @@ class RowError(ValueError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Without the constructor, whose arguments differ among the subclasses.
-        return type(self).__new__, (type(self), *self.args), vars(self)
+        facts = {name: value for name, value in vars(self).items() if name != "others"}
+        return type(self).__new__, (type(self), *self.args), facts
+
+
+Refusal = TypeVar("Refusal", bound=RowError)
+
+
+def first_of(errors: Iterator[Refusal]) -> Refusal:
+    """The error to raise for several rows, so that a job can set them all aside at once."""
+    first = next(errors)
+    first.others = errors
+    return first
+
+
+def first_cells(marks: Any) -> Iterator[tuple[int, ...]]:
+    """The index of the first marked cell in each row of a matrix, or of a vector, that has one."""
+    if marks.ndim == 1:
+        return zip(marks.nonzero()[0].tolist())
+    rows = marks.any(axis=1).nonzero()[0]
+    return zip(rows.tolist(), marks[rows].argmax(axis=1).tolist(), strict=True)
 
 
 class BadRowError(RowError):

@@ -17,7 +17,7 @@ FilePath: TypeAlias = str | os.PathLike[str]
 _MOST_LINKS = 40
 
 _drafts: set[Path] = set()
-_drafts_lock = threading.Lock()
+_drafts_lock = threading.RLock()
 
 
 @contextmanager
@@ -90,7 +90,7 @@ def descriptor_of(path: FilePath) -> int | None:
 
 
 def abandon_drafts() -> None:
-    """Remove all that is half written, and let nothing new begin. For a process about to end."""
+    """Remove all that is half written, and let no other thread begin more. For a dying process."""
     _drafts_lock.acquire()
     for draft in _drafts:
         _remove(draft)
@@ -132,7 +132,7 @@ def _remove(draft: Path) -> None:
 def _forget_drafts() -> None:
     global _drafts_lock
     _drafts.clear()
-    _drafts_lock = threading.Lock()
+    _drafts_lock = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):

@@ -87,9 +87,11 @@ def is_numeric(X: Any) -> bool:
     return not hasattr(X, "__arrow_c_stream__") or hasattr(X, "dtype") or hasattr(X, "type")
 
 
-def is_records(X: Any) -> bool:
-    """Whether `X` is a dict, or a list of them."""
-    first = X[0] if isinstance(X, list | tuple) and X else X
+def is_records(X: Any, *, by_name: bool = False) -> bool:
+    """Whether `X` is a dict, or a list of them. An empty list is one, if columns go `by_name`."""
+    if isinstance(X, list | tuple) and not X:
+        return by_name
+    first = X[0] if isinstance(X, list | tuple) else X
     return type(first) is dict or (isinstance(first, Mapping) and not validation.is_sparse(first))
 
 

@@ -150,7 +150,7 @@ class Inputs:
         # A single row is scored in less time than the general checks take.
         if is_ready and X.ndim == 2 and X.shape[1] == self.count and self.names is None:
             return X
-        if type(X) in (Coded, dict) or not frames.is_numeric(X):
+        if type(X) is Coded or self._is_records(X) or not frames.is_numeric(X):
             return None
         is_large = math.prod(getattr(X, "shape", ())) > 2 * _CODED_CELLS
         if self.reads_rows and is_large and not (is_ready or validation.is_sparse(X)):
@@ -158,16 +158,17 @@ class Inputs:
         self.check_columns(X)
         return self.matrix(X)
 
+    def _is_records(self, X: Any) -> bool:
+        return frames.is_records(X, by_name=self.names is not None)
+
     def matrix(self, X: Any) -> Any:
         rows = validation.matrix(X, "X", fewest_rows=0, sparse=self.reads_rows)
         validation.require_width(rows.shape[1], self.count, self.owner)
         return rows
 
     def _warn_of_gaps(self, rows: Array, call: Call) -> None:
-        if new := self.recipe.new_gaps(rows, call):
-            surprises = Surprises()
-            surprises.missing.update(new)
-            surprises.warn(self.known)
+        self.recipe.note_gaps(rows, surprises := Surprises(), call)
+        surprises.warn(self.known)
 
     def _expanded(self, coded: Array, score: Callable[..., Any], *arguments: Any) -> Any:
         recipe = self.recipe
@@ -186,7 +187,7 @@ class Inputs:
         if type(X) is Coded:
             for start in range(0, max(len(X.rows), 1), step):
                 yield X.rows[start : start + step]
-        elif frames.is_records(X) or (recipe.is_mixed and type(X) is list and not X):
+        elif self._is_records(X):
             for block in frames.Records(X, self.names).blocks(step):
                 yield recipe.coded(block, surprises, call)
         elif frames.is_numeric(X) and recipe.takes_arrays:

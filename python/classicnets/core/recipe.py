@@ -240,13 +240,12 @@ class Recipe(Record):
         return coded
 
     def note_gaps(self, coded: Array, surprises: Surprises, call: Call) -> None:
-        surprises.missing.update(self.new_gaps(coded, call))
+        if (counts := _core.count_gaps(coded, quiet(call))) is not None:
+            surprises.gaps.update(self._by_column(counts))
+            surprises.missing.update(self._by_column(counts * ~self.had_gaps))
 
-    def new_gaps(self, coded: Array, call: Call) -> dict[int, int]:
-        """The number of gaps in each of the table's columns that had none in training."""
-        if (counts := _core.count_gaps(coded, quiet(call))) is None:
-            return {}
-        by_column = np.maximum.reduceat(counts * ~self.had_gaps, self.firsts)
+    def _by_column(self, counts: Array) -> dict[int, int]:
+        by_column = np.maximum.reduceat(counts, self.firsts)
         return {column: int(by_column[column]) for column in np.flatnonzero(by_column).tolist()}
 
     def features(self, coded: Array, call: Call) -> Array:

@@ -19,7 +19,9 @@ class Surprises:
 
     def __init__(self) -> None:
         self.unseen: Counter[int] = Counter()
+        # In columns that had none in training, and in any column.
         self.missing: Counter[int] = Counter()
+        self.gaps: Counter[int] = Counter()
 
     @classmethod
     def merged(cls, parts: Iterable[Self]) -> Self:
@@ -27,6 +29,7 @@ class Surprises:
         for part in parts:
             whole.unseen.update(part.unseen)
             whole.missing.update(part.missing)
+            whole.gaps.update(part.gaps)
         return whole
 
     def warn(self, names: Array | None, subject: str = "X") -> None:
@@ -36,11 +39,11 @@ class Surprises:
             "categories not seen in training, which count as missing": self.unseen,
             "missing values in columns that had none in training": self.missing,
         }
-        parts = [f"{what} ({_listed(counts, names)})" for what, counts in kinds.items() if counts]
+        parts = [f"{what} ({by_column(counts, names)})" for what, counts in kinds.items() if counts]
         warn_caller(f"{subject} has {', and '.join(parts)}.", UnseenValueWarning)
 
 
-def _listed(counts: dict[int, int], names: Array | None) -> str:
+def by_column(counts: dict[int, int], names: Array | None) -> str:
     commonest = sorted(counts, key=lambda column: (-counts[column], column))
     listed = [
         f"{counts[column]:,} in column {column if names is None else str(names[column])!r}"

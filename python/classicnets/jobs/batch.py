@@ -1,20 +1,29 @@
 """Running a model over files of any size, a block at a time."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import polars as pl
 
 from classicnets.core.calls import DEFAULT
 from classicnets.core.errors import RemediableError
 from classicnets.core.model import Request
+from classicnets.core.state import Array
 from classicnets.core.surprises import Surprises
+from classicnets.jobs import columns, rejects
 from classicnets.jobs.answers import Answerer
 from classicnets.jobs.quality import Report, quality_of
-from classicnets.jobs.scorer import Scorer
+from classicnets.jobs.rules import Rules
+from classicnets.jobs.scorer import Encoded, Scorer
+from classicnets.jobs.sifting import sifted
+from classicnets.jobs.spread import spreads
 from classicnets.jobs.tally import Tally
+from classicnets.tables.errors import LineError
+from classicnets.tables.formats import format_of
 from classicnets.tables.reading import Block, ReadOptions, Table, block_rows, open_table
 from classicnets.tables.reading.header import no_header
 from classicnets.tables.sources import Source
@@ -27,11 +36,21 @@ Progress: TypeAlias = Callable[[int, float | None], None]
 
 class Batch(NamedTuple):
     block: Block
-    # The positions of the model's columns.
+    # The positions of the model's columns, of the kept ones, and of the targets.
     inputs: list[int]
-    # The positions of the columns that ride along: the kept ones, or the targets.
-    others: list[int]
+    kept: list[int]
+    targets: list[int]
     progress: float | None
+
+
+class Scored(NamedTuple):
+    batch: Batch
+    is_rejected: Array
+    # The other rows, and the same as the model takes them.
+    block: Block
+    rows: Any
+    # None if there was no answerer.
+    answers: Any
 
 
 @dataclass(frozen=True)
@@ -42,70 +61,134 @@ class Job:
     paths: Sequence[Source]
     options: ReadOptions = field(default_factory=ReadOptions)
     columns: Sequence[str] = ()
-    progress: Progress = lambda rows, share: None
+    progress: Progress | None = None
     tally: Tally = field(default_factory=Tally)
+    rules: Rules = field(default_factory=Rules)
+    measures_spread: bool = False
+    # The bytes of all the input, where `paths` are one task's part of it.
+    size: int | None = None
 
     def predict(
-        self, path: str, *, keep: Sequence[str] = (), asked: Mapping[str, Any] = {}
+        self,
+        path: str,
+        conclude: Callable[[], None],
+        *,
+        keep: Sequence[str] = (),
+        asked: Mapping[str, Any] = {},
     ) -> None:
-        """Write the answers to `path`, in input order, after the columns in `keep`."""
+        """Write the answers to `path`, in input order, after the columns in `keep`.
+
+        `conclude` is called before the file appears, so that it can still fail the job.
+        """
         answerer, write = Answerer(self.scorer, asked), writer_for(path)
-        batches = self.batches(keep, lambda table: table.find_listed(keep), answerer.width)
         schema = None
-        with (
-            output(path) as file,
-            read_ahead(batches) as ready,
-            write_behind(partial(write, file=file)) as put,
-        ):
-            for block, inputs, kept, progress in ready:
-                frame = joined(block, kept, answerer(self.encoded(block, inputs), block))
-                schema = schema or frame.schema
-                put(conformed(frame, schema, block.table))
-                self.progress(len(block), progress)
-        self.tally.warn(self.scorer.schema.names)
+        with output(path) as file:
+            with (
+                read_ahead(self.batches(answerer.width, keep)) as ready,
+                write_behind(partial(write, file=file)) as put,
+            ):
+                for frame, table in self.outputs(ready, answerer, path):
+                    schema = schema or frame.schema
+                    put(conformed(frame, schema, table))
+            conclude()
 
-    def evaluate(self, targets: Sequence[str] = ()) -> Report:
+    def outputs(
+        self, batches: Iterable[Batch], answerer: Answerer, path: str
+    ) -> Iterator[tuple[pl.DataFrame, Table]]:
+        """A row for each row of the input, for the file `path`."""
+        labels = self.scorer.model.labels
+        # In .npy, a whole number's gap is −1, which must not pass for a class.
+        needs_nan = (
+            self.options.keeps_bad_rows
+            and format_of(path).kind == "npy"
+            and labels is not None
+            and -1 in labels.tolist()
+        )
+        for batch, is_rejected, block, _, answers in self.scored(batches, answerer):
+            if is_rejected.any():
+                rows = pl.Series(np.cumsum(~is_rejected) - 1).set(pl.Series(is_rejected), None)
+                answers = answers.select(pl.all().gather(rows))
+            if needs_nan:
+                answers = answers.cast({pl.selectors.integer(): pl.Float64})
+            yield joined(batch.block, batch.kept, answers), block.table
+
+    def evaluate(self, targets: Sequence[str] = (), keep: Sequence[str] = ()) -> Report:
         quality = quality_of(self.scorer)
-
-        def locate(table: Table) -> list[int]:
-            if targets or not quality.needs_targets:
-                return table.find_listed(targets)
-            return self.scorer.schema.locate_targets(table)
-
-        with read_ahead(self.batches(targets, locate, 1, are_targets=True)) as ready:
-            for block, inputs, positions, progress in ready:
-                quality.add(self.encoded(block, inputs), block, positions)
-                self.progress(len(block), progress)
-        self.tally.warn(self.scorer.schema.names)
+        # The quality asks the network for itself, and could not go on past a row that it refuses.
+        needs_answers = self.options.keeps_bad_rows or self.measures_spread
+        batches = self.batches(1, keep, targets if targets or quality.needs_targets else None)
+        with read_ahead(batches) as ready:
+            for scored in self.scored(ready, Answerer(self.scorer) if needs_answers else None):
+                quality.add(scored.rows, scored.block, scored.batch.targets)
+        if not self.tally.scored:
+            self.rules.judge(self.tally)
         return quality.report()
 
     def batches(
-        self,
-        names: Sequence[str],
-        locate: Callable[[Table], list[int]],
-        answer_width: int,
-        *,
-        are_targets: bool = False,
+        self, answer_width: int, keep: Sequence[str] = (), targets: Sequence[str] | None = None
     ) -> Generator[Batch, None, None]:
-        known = [*(self.columns or self.scorer.schema.known_names()), *names]
+        """If `targets` is empty, but not None, they are those of training."""
+        schema = self.scorer.schema
+        known = [*(self.columns or schema.known_names()), *keep, *(targets or ())]
         # A few short cells can stand for many features or many probabilities.
         size = 4 * block_rows(self.scorer.recipe.width + answer_width)
-        for done, path in enumerate(self.paths):
+        sizes, done = file_sizes(self.paths), 0
+        total = self.size or sum(sizes) * all(sizes)
+        for path, own in zip(self.paths, sizes, strict=True):
             with open_table(path, self.options, known) as table:
-                others = locate(table)
-                positions = self._positions(table, others)
-                self.scorer.schema.prepare(table, positions, others if are_targets else ())
+                kept, answers = table.find_listed(keep), table.find_listed(targets or ())
+                if targets is not None and not targets:
+                    answers = schema.locate_targets(table)
+                positions = self._positions(table, others := [*kept, *answers])
+                schema.prepare(table, positions, answers)
                 paired = zip(self.scorer.kinds, positions, strict=True)
                 table.expect_numbers({at for kind, at in paired if kind == "number"} - set(others))
                 for whole in table.blocks([*positions, *others]):
-                    share = whole.progress and (done + whole.progress) / len(self.paths)
+                    share = (done + own * (whole.progress or 0)) / total if total else None
                     for start in range(0, max(len(whole), 1), size):
                         block = whole.take(slice(start, start + size))
-                        yield Batch(block, positions, others, share)
+                        yield Batch(block, positions, kept, answers, share)
                 self.tally.empty_rows[table.source] += table.empty_rows
+            done += own
 
-    def encoded(self, block: Block, inputs: list[int]) -> Any:
-        return self.scorer.rows(block, inputs, self.tally.surprises)
+    def scored(self, batches: Iterable[Batch], answerer: Answerer | None) -> Iterator[Scored]:
+        """Each batch, with all that it holds entered in the tally."""
+        has_labels = self.scorer.model.labels is not None
+        for batch in batches:
+            attempt = partial(self._attempt, batch, answerer)
+            for whole, is_bad, faults, result in sifted(batch.block, attempt):
+                block, encoded, answers, met = result
+                tally = Tally(len(block), len(faults), met)
+                if self.measures_spread:
+                    tally.spreads = spreads(answers, has_labels=has_labels)
+                if self.options.keeps_bad_rows:
+                    self._reject(whole.take(np.flatnonzero(is_bad)), faults, batch)
+                self.tally.add(tally)
+                yield Scored(batch._replace(block=whole), is_bad, block, encoded.rows, answers)
+            self.rules.require_hope(self.tally, batch.progress)
+            if self.progress:
+                self.progress(len(batch.block), batch.progress)
+
+    def _attempt(
+        self, batch: Batch, answerer: Answerer | None, block: Block
+    ) -> tuple[Block, Encoded, Any, Surprises]:
+        """It changes no count, since it may fail and be made again."""
+        scorer, met = self.scorer, Surprises()
+        typed = columns.typed(block, batch.inputs, scorer.kinds)
+        if self.options.keeps_bad_rows and batch.targets and scorer.trained.kind.target == "values":
+            columns.real_targets(block, batch.targets)
+        encoded = scorer.encoded(typed, block, batch.inputs, met)
+        try:
+            return block, encoded, answerer and answerer(encoded.rows, block), met
+        except LineError as error:
+            if error.reason == columns.TOO_LARGE and encoded.coded is not None:
+                error.others = scorer.as_large(error, encoded.coded, block)
+            raise
+
+    def _reject(self, block: Block, faults: list[LineError], batch: Batch) -> None:
+        inputs = dict(zip(self.scorer.schema.names, batch.inputs, strict=True))
+        facts = rejects.facts(faults, block, inputs)
+        self.tally.rejects.add(facts.hstack(joined(block, batch.kept, facts).drop(facts.columns)))
 
     def _positions(self, table: Table, aside: list[int]) -> list[int]:
         if not self.columns:
@@ -129,6 +212,11 @@ class Job:
             return
         if not surprises.unseen:
             raise no_header(table.source, table.names)
+
+
+def file_sizes(paths: Sequence[Source]) -> list[int]:
+    """0 for a stream."""
+    return [os.path.getsize(each.path) if os.path.isfile(each.path) else 0 for each in paths]
 
 
 def joined(block: Block, kept: list[int], answers: pl.DataFrame) -> pl.DataFrame:

@@ -1,17 +1,20 @@
 """A block's columns in the types that their kinds call for."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from classicnets.core import validation
-from classicnets.core.errors import BadRowError
+from classicnets import _core
+from classicnets.core.errors import first_cells, first_of
 from classicnets.core.state import Array
-from classicnets.tables.errors import noted_in, raise_any
+from classicnets.tables.errors import LineError, noted_in, raise_any
 from classicnets.tables.reading import Block, cells
 
 MISSING, TOO_LARGE = "the value is missing", "the number is infinite or too large"
+# The core refuses anything larger, whose square would overflow in a sum.
+_LARGEST = np.float64(1e150)
 
 _WHOLE = {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
 # The types that the input layer reads as they are.
@@ -79,7 +82,8 @@ def patterns(kind: str, columns: list[pl.Series], block: Block, positions: Seque
     """Typed columns of one of the `PATTERN_KINDS`, as a Hamming network takes them."""
     refuse([column.is_null() for column in columns], block, positions, MISSING)
     if kind == "pattern":
-        return columns[0].to_numpy().astype(str)
+        # As objects, since NumPy would pad every row to the longest.
+        return columns[0].to_numpy()
     dtype = pl.UInt8 if kind == "byte" else pl.UInt64
     return framed([c.cast(dtype, wrap_numerical=True) for c in columns]).to_numpy(order="c")
 
@@ -91,24 +95,35 @@ def real_targets(block: Block, positions: Sequence[int]) -> Array:
 
 def as_targets(numbers: list[pl.Series], block: Block, positions: Sequence[int]) -> Array:
     values = framed(numbers).cast(pl.Float64).to_numpy(order="c")
-    try:
-        validation.require_finite(values, "y", allow_nan=True)
-    except BadRowError as error:
-        raise block.error(error.row, positions[int(error.column or 0)], TOO_LARGE) from None
+    refuse_large(values, block, positions)
     return values
 
 
-def first_gap(coded: Array, sources: Array) -> tuple[int, int] | None:
-    """The row and the model's column of a coded matrix's first missing value."""
-    gaps = np.isnan(coded)
-    if not gaps.any():
-        return None
-    row, column = divmod(int(gaps.argmax()), gaps.shape[1])
-    return row, int(sources[column])
+def refuse_large(values: Array, block: Block, positions: Sequence[int]) -> None:
+    if _core.first_bad_value(values, True):
+        raise first_of(marked(np.abs(values) > _LARGEST, block, positions, TOO_LARGE))
+
+
+def wrong_lengths(
+    columns: list[pl.Series], lengths: Array, block: Block, positions: Sequence[int]
+) -> Iterator[LineError]:
+    for column, length, position in zip(columns, lengths, positions, strict=True):
+        if column.dtype in (pl.List, pl.Array):
+            found = column.list.len() if column.dtype == pl.List else column.arr.len()
+            for row in (found != length).arg_true():
+                reason = f"found a list of {found[row]}, where the model takes lists of {length}"
+                yield block.error(row, position, reason)
 
 
 def refuse(masks: list[pl.Series], block: Block, positions: Sequence[int], problem: str) -> None:
-    """Raise for the first cell that a mask marks."""
-    rows = zip(map(cells.first, masks), positions, strict=True)
-    if found := [(row, position) for row, position in rows if row is not None]:
-        raise block.error(*min(found), problem)
+    """Raise for the cells that the masks mark."""
+    if any(mask.any() for mask in masks):
+        marks = np.column_stack([mask.fill_null(False).to_numpy() for mask in masks])
+        raise first_of(marked(marks, block, positions, problem))
+
+
+def marked(
+    marks: Array, block: Block, columns: Sequence[int | str], problem: str, **facts: Any
+) -> Iterator[LineError]:
+    """An error for each row in which a cell is marked."""
+    return (block.error(row, columns[at], problem, **facts) for row, at in first_cells(marks))

@@ -16,8 +16,9 @@ def refuse(frame: pl.DataFrame, block: Block, remedy: str) -> None:
 
 
 def refuse_coded(coded: Array, found: profile.Columns, block: Block, remedy: str) -> None:
-    if gap := columns.first_gap(coded, found.sources):
-        raise block.error(gap[0], found.names[gap[1]], columns.MISSING, remedy=remedy)
+    if (gaps := np.isnan(coded)).any():
+        names = [found.names[at] for at in found.sources]
+        raise next(columns.marked(gaps, block, names, columns.MISSING, remedy=remedy))
 
 
 def filled(frame: pl.DataFrame, block: Block) -> pl.DataFrame:

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import cache
+from itertools import chain
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -11,36 +13,53 @@ import polars as pl
 from classicnets import _core
 from classicnets.core import frames, validation
 from classicnets.core.calls import DEFAULT, Call
-from classicnets.core.errors import BadRowError
+from classicnets.core.errors import BadRowError, first_cells, first_of
 from classicnets.core.inputs import Coded
 from classicnets.core.model import Model, Trained
-from classicnets.core.recipe import Recipe, blamed
+from classicnets.core.recipe import Recipe
 from classicnets.core.state import Array, State
 from classicnets.core.surprises import Surprises
 from classicnets.jobs import columns, descriptions
 from classicnets.jobs.schema import Schema
 from classicnets.tables import names
+from classicnets.tables.errors import LineError
 from classicnets.tables.reading import Block, FrameTable, RecordTable, Table, cells
 from classicnets.tables.reading.table import counted
 
 # What becomes of an empty cell. "pass" hands it to the network as a missing value.
 MISSING_RULES = ("pass", "error", "median")
+# Below this, a number that overflows a network may do so only with its row's other cells.
+_ABSURD = 1e30
 
 
 @contextmanager
-def located(block: Block, inputs: Sequence[str]) -> Iterator[None]:
-    """A network counts the rows and columns of its own input. The user needs those of the file."""
-    try:
-        yield
-    except BadRowError as error:
-        if error.argument != "X":
-            raise
+def located(block: Block, inputs: Sequence[str | int]) -> Iterator[None]:
+    """A network counts the rows and columns of its own input. The user needs those of the file.
+
+    `inputs` has the name, or the position in the table, of each column that it counts.
+    """
+
+    def moved(error: BadRowError) -> LineError:
         column = error.column
         if not isinstance(column, str) and (column is not None or len(inputs) == 1):
             column = inputs[column or 0]
         is_large = not error.objection and error.found != "NaN"
         reason = columns.TOO_LARGE if is_large else error.reason.removesuffix(".")
-        raise block.error(error.row, column, reason) from None
+        return block.error(error.row, column, reason)
+
+    try:
+        yield
+    except BadRowError as error:
+        if error.argument != "X":
+            raise
+        raise first_of(map(moved, chain([error], error.others))) from None
+
+
+class Encoded(NamedTuple):
+    # As the model takes them.
+    rows: Any
+    # Before any gap was filled. Patterns have none.
+    coded: Array | None
 
 
 @dataclass(frozen=True)
@@ -117,10 +136,8 @@ class Scorer:
         """A frame, dicts or an array as the model takes them."""
         if isinstance(X, Coded):
             return X
-        if isinstance(X, list) and not X and not self.schema.pattern_kind:
-            X = pl.DataFrame(schema=self.schema.names)
-        if frames.is_records(X):
-            table: Table = RecordTable([X] if self._is_one_row(X) else X)
+        if frames.is_records(X, by_name=True):
+            table: Table = RecordTable([X] if self._is_one_row(X) else X, self.schema.names)
         elif not frames.is_numeric(X) or validation.column_labels(X) is not None:
             table = FrameTable(X)
         elif self.schema.pattern_kind:
@@ -144,14 +161,23 @@ class Scorer:
     def rows_of(
         self, typed: list[pl.Series], block: Block, positions: Sequence[int], surprises: Surprises
     ) -> Any:
-        if self.schema.pattern_kind:
-            return columns.patterns(self.schema.pattern_kind, typed, block, positions)
+        return self.encoded(typed, block, positions, surprises).rows
+
+    def encoded(
+        self, typed: list[pl.Series], block: Block, positions: Sequence[int], surprises: Surprises
+    ) -> Encoded:
+        if kind := self.schema.pattern_kind:
+            return Encoded(columns.patterns(kind, typed, block, positions), None)
         recipe, whole = self.recipe, frames.opened(columns.framed(typed)).blocks(frames.EVERY_ROW)
-        with self._locating(block, positions):
-            coded = recipe.coded(next(whole), surprises, self.call)
+        try:
+            with located(block, self._coded_positions(positions)):
+                coded = recipe.coded(next(whole), surprises, self.call)
+        except LineError as error:
+            error.others = columns.wrong_lengths(typed, recipe.lengths, block, positions)
+            raise
         if not recipe.is_mixed and columns.are_single(column.dtype for column in typed):
             coded = coded.astype(np.float32)
-        return self._settled(coded, typed, block, positions, surprises)
+        return Encoded(self._settled(coded, typed, block, positions, surprises), coded)
 
     def _settled(
         self,
@@ -165,34 +191,42 @@ class Scorer:
         recipe, rule = self.recipe, self.missing_rule
         # One pass clears nearly every block.
         if is_flawed := _core.first_bad_value(coded, False) is not None:
-            with self._locating(block, positions):
-                validation.require_finite(coded, "X", allow_nan=True)
+            columns.refuse_large(coded, block, self._coded_positions(positions))
         if is_flawed and rule == "median":
             coded = np.where(np.isnan(coded), descriptions.fills(recipe).astype(coded.dtype), coded)
             surprises.missing.clear()
-        elif is_flawed and rule == "error" and (gap := columns.first_gap(coded, recipe.sources)):
-            row, at = gap
-            remedy = "missing" if self._takes_gaps else "median" if self.has_medians else None
-            problem, known = columns.MISSING, recipe.categories(recipe.firsts[at])
-            if len(known) and (cell := typed[at][row]) is not None and str(cell).strip():
-                problem = (
-                    f"{cells.quoted(cell)} was not seen in training, where the column held "
-                    f"{names.listed(known)}"
-                )
-                raise block.error(row, positions[at], problem, value=cell, remedy=remedy)
-            raise block.error(row, positions[at], problem, remedy=remedy)
+        elif is_flawed and rule == "error":
+            raise first_of(self._gap_errors(coded, typed, block, positions))
         if self.trained.kind.reads == "patterns":
-            return recipe.features(coded, self.call)
+            with located(block, self._coded_positions(positions)):
+                return recipe.features(coded, self.call)
         return Coded(coded, {name: getattr(self.model, name) for name in Model.declared})
 
-    @contextmanager
-    def _locating(self, block: Block, positions: Sequence[int]) -> Iterator[None]:
-        """For errors that count the columns of the coded matrix."""
-        with located(block, [block.table.names[at] for at in positions]):
-            try:
-                yield
-            except BadRowError as error:
-                raise blamed(error, self.recipe.lengths, None) from None
+    def _gap_errors(
+        self, coded: Array, typed: list[pl.Series], block: Block, positions: Sequence[int]
+    ) -> Iterator[LineError]:
+        remedy = "missing" if self._takes_gaps else "median" if self.has_medians else None
+        levels = cache(lambda column: names.listed(self.recipe.categories(column)))
+        for row, column in first_cells(np.isnan(coded)):
+            at, problem, cell = self.recipe.sources[column], columns.MISSING, None
+            if levels(column) and (cell := typed[at][row]) is not None and str(cell).strip():
+                problem = (
+                    f"{cells.quoted(cell)} was not seen in training, where the column held "
+                    f"{levels(column)}"
+                )
+            yield block.error(row, positions[at], problem, value=cell, remedy=remedy)
+
+    def as_large(self, error: LineError, coded: Array, block: Block) -> Iterator[LineError]:
+        """A network names one number that is too large for it. So are its column's larger ones."""
+        if error.column in self.schema.names:
+            cells = coded[:, self.recipe.sources == self.schema.names.index(str(error.column))]
+            sizes = np.nan_to_num(np.abs(cells)).max(axis=1)
+            for row in np.flatnonzero(sizes >= max(sizes[error.row], _ABSURD)).tolist():
+                yield block.error(row, error.column, error.reason)
+
+    def _coded_positions(self, positions: Sequence[int]) -> list[int]:
+        """For each column of the coded matrix, its position in the table."""
+        return np.repeat(positions, self.recipe.lengths).tolist()
 
     def _matrix(self, X: Any) -> Array:
         if not self.recipe.takes_arrays:

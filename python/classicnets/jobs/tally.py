@@ -2,29 +2,74 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from classicnets.core.surprises import Surprises
+from classicnets.core.surprises import Surprises, UnseenValueWarning, by_column
+from classicnets.jobs.rejects import Rejects
+from classicnets.jobs.scorer import Scorer
 from classicnets.tables import names
 
 
 @dataclass
 class Tally:
+    """That of a block, a file or a whole run."""
+
+    scored: int = 0
+    rejected: int = 0
+    # Among the scored rows.
     surprises: Surprises = field(default_factory=Surprises)
     # By file.
     empty_rows: Counter[str] = field(default_factory=Counter)
+    # Cells of the output that the formula guard marked.
+    marked: int = 0
+    # By column of the answers.
+    spreads: dict[str, Any] = field(default_factory=dict)
+    rejects: Rejects = field(default_factory=Rejects)
+
+    @property
+    def rows(self) -> int:
+        return self.scored + self.rejected
 
     def add(self, other: "Tally") -> None:
-        self.surprises = Surprises.merged([self.surprises, other.surprises])
-        self.empty_rows += other.empty_rows
+        """The counts change all at once, since a signal's thread may copy them at any moment."""
+        for frame in other.rejects.frames():
+            self.rejects.add(frame)
+        self.empty_rows.update(other.empty_rows)
+        both = self.spreads.keys() & other.spreads.keys()
+        spreads = {name: self.spreads[name].merged(other.spreads[name]) for name in both}
+        vars(self).update(
+            scored=self.scored + other.scored,
+            rejected=self.rejected + other.rejected,
+            surprises=Surprises.merged([self.surprises, other.surprises]),
+            marked=self.marked + other.marked,
+            spreads=self.spreads | other.spreads | spreads,
+        )
 
-    def warn(self, columns: Sequence[str]) -> None:
+    def warn(self, scorer: Scorer) -> None:
         if count := self.empty_rows.total():
             sources = sorted(+self.empty_rows)
             where = sources[0] if len(sources) == 1 else names.listed(sources, 3)
-            rows = f"{count:,} empty row{'s' * (count > 1)}"
+            rows = counted(count, "empty row")
             warnings.warn(f"Skipped {rows} among the data of {where}.", stacklevel=1)
-        self.surprises.warn(np.array(columns, object), "The input")
+        columns, is_filled = np.array(scorer.schema.names, object), scorer.missing_rule == "median"
+        fate = "were filled in" if is_filled else "count as missing"
+        kinds = {
+            f"categories not seen in training, which {fate}": self.surprises.unseen,
+            f"empty cells, which {fate}": self.surprises.gaps,
+        }
+        if parts := [f"{kind} ({by_column(n, columns)})" for kind, n in kinds.items() if n]:
+            message = f"The input has {', and '.join(parts)}."
+            warnings.warn(message, UnseenValueWarning, stacklevel=1)
+        if self.marked:
+            warnings.warn(
+                f"Put an apostrophe before {counted(self.marked, 'cell')} that a spreadsheet "
+                "would run as a formula.",
+                stacklevel=1,
+            )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -26,10 +26,13 @@ class LineError(RowError):
         counted_as: str = "line",
         value: Any = None,
         remedy: str | None = None,
+        position: int | None = None,
     ) -> None:
         super().__init__(reason, row, column)
         self.source, self.line, self.counted_as = source, line, counted_as
         self.value, self.remedy = value, remedy
+        # That of `column` in its table, where it is known.
+        self.position = position
 
     def __str__(self) -> str:
         return f"{self.place}: {self.reason}."

@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from fnmatch import fnmatch
 from functools import cache
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -53,18 +54,16 @@ class Source(NamedTuple):
 
 def find_sources(arguments: Sequence[str], outputs: Sequence[str] = ()) -> list[Source]:
     """Each argument's files in turn. None of `outputs` may lie where the input is looked for."""
+    for output in outputs:
+        refuse_inside(output, arguments)
     paths: list[str] = []
     discovered: set[str] = set()
     for argument in arguments:
-        if argument == STANDARD_STREAM or (
-            os.path.exists(argument) and not os.path.isdir(argument)
-        ):
+        if _is_one_file(argument):
             is_marker = len(arguments) > 1 and _MARKER.fullmatch(os.path.basename(argument))
             paths += [] if is_marker else [argument]
             continue
         base, pattern = _split(argument)
-        for output in outputs:
-            _refuse_inside(output, argument, base, pattern)
         found = _search(argument, base, pattern)
         discovered.update(key for path in found for key in _partition(os.path.relpath(path, base)))
         paths += found
@@ -89,13 +88,12 @@ def _split(argument: str) -> tuple[Path, tuple[str, ...]]:
     """The longest start that is a folder as it is spelled, and the pattern that follows."""
     path = Path(argument)
     base = next((folder for folder in (path, *path.parents) if folder.is_dir()), Path())
-    pattern = path.parts[len(base.parts) :]
-    if not argument or (pattern and not any(map(_WILDCARD.search, pattern))):
-        raise FileNotFoundError(errno.ENOENT, "there is no such file or folder.", argument)
-    return base, pattern
+    return base, path.parts[len(base.parts) :]
 
 
 def _search(argument: str, base: Path, pattern: tuple[str, ...]) -> list[str]:
+    if not argument or (pattern and not any(map(_WILDCARD.search, pattern))):
+        raise FileNotFoundError(errno.ENOENT, "there is no such file or folder.", argument)
     matches = glob.glob(os.path.join(*pattern), root_dir=base, recursive=True) if pattern else [""]
     # `**` matches a folder and also what is in it.
     found = {file for match in matches for file in _files(base / match, frozenset())}
@@ -216,17 +214,23 @@ def _refuse_repeats(paths: list[str]) -> None:
         seen[key] = path
 
 
-def _refuse_inside(output: str, argument: str, base: Path, pattern: tuple[str, ...]) -> None:
+def refuse_inside(output: str, arguments: Sequence[str]) -> None:
     """Even if it is not there yet: the next run would take it for input."""
-    place, folder = Path(os.path.realpath(output)), base.resolve()
-    if output == STANDARD_STREAM or not place.is_relative_to(folder):
-        return
-    parts = place.relative_to(folder).parts
-    if _matches(parts, pattern) and not _is_hidden(parts, pattern):
-        raise ValueError(
-            f"{output} lies within the input {argument}, where it would be read as data. "
-            "Write it elsewhere, or under a name that starts with _."
-        )
+    place = Path(os.path.realpath(output))
+    for argument in filterfalse(_is_one_file, arguments if output != STANDARD_STREAM else ()):
+        base, pattern = _split(argument)
+        if not (argument and place.is_relative_to(folder := base.resolve())):
+            continue
+        parts = place.relative_to(folder).parts
+        if _matches(parts, pattern) and not _is_hidden(parts, pattern):
+            raise ValueError(
+                f"{output} lies within the input {argument}, where it would be read as data. "
+                "Write it elsewhere, or under a name that starts with _."
+            )
+
+
+def _is_one_file(argument: str) -> bool:
+    return argument == STANDARD_STREAM or (os.path.exists(argument) and not os.path.isdir(argument))
 
 
 def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:

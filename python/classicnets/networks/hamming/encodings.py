@@ -1,13 +1,14 @@
 """Patterns as users give them, turned into the core's codes and back again."""
 
 from dataclasses import dataclass
+from itertools import starmap
 from numbers import Integral
 from typing import Any, NoReturn
 
 import numpy as np
 
 from classicnets.core import validation
-from classicnets.core.errors import BadRowError
+from classicnets.core.errors import BadRowError, first_cells, first_of
 from classicnets.core.state import Array
 
 ENCODINGS = ("bits", "packed", "hex", "symbols")
@@ -128,11 +129,13 @@ def _converted(X: Any, exact: bool) -> Array:
 
 
 def _refuse(cells: Array, wrong: Array, reason: str) -> NoReturn:
-    row, *column = np.unravel_index(np.argmax(wrong), wrong.shape)
-    value = cells[row, *column]
-    value = value.item() if isinstance(value, np.generic) else value
-    shown = "NaN" if isinstance(value, float) and value != value else repr(value)
-    raise BadRowError("X", shown, int(row), int(column[0]) if column else None, f", but {reason}.")
+    def error(row: int, *column: int) -> BadRowError:
+        value = cells[row, *column]
+        value = value.item() if isinstance(value, np.generic) else value
+        shown = "NaN" if isinstance(value, float) and value != value else repr(value)
+        return BadRowError("X", shown, row, column[0] if column else None, f", but {reason}.")
+
+    raise first_of(starmap(error, first_cells(wrong)))
 
 
 def _each(test: Any, cells: Array) -> Array:
@@ -171,8 +174,10 @@ def _from_table(cells: Array) -> Encoded:
     for off in (0, -1):
         if np.count_nonzero(cells == off) == clear:
             return _packed_bits(ones, Form(dtype, off=off if clear else None))
-    first_clear = cells.flat[np.argmin(ones)]
-    _refuse(cells, ~ones & (cells != (-1 if first_clear == -1 else 0)), reason)
+    # The commoner of the two is meant or, in a tie, the first.
+    lead = np.count_nonzero(cells == -1) - np.count_nonzero(cells == 0)
+    off = -1 if lead > 0 or (lead == 0 and cells.flat[np.argmin(ones)] == -1) else 0
+    _refuse(cells, ~ones & (cells != off), reason)
 
 
 def _from_integers(cells: Array) -> Encoded:
@@ -241,18 +246,22 @@ def _characters(texts: Array, length: int | None) -> Array:
     if expected == 0:
         raise BadRowError("X", "an empty string", 0, None, ".")
     if (lengths != expected).any():
-        row = int(np.argmax(lengths != expected))
+        rows = np.flatnonzero(lengths != expected).tolist()
         objection = f", but {'the patterns have' if length else 'the first has'} {expected}."
-        raise BadRowError("X", f"{lengths[row]} characters", row, None, objection)
+        raise first_of(
+            BadRowError("X", f"{lengths[row]} characters", row, None, objection) for row in rows
+        )
     texts = np.require(texts, f"{kind}{expected}", ["C", "A"])
     return texts.view(np.uint8 if kind == "S" else np.uint32).reshape(-1, expected)
 
 
 def _require_characters(characters: Array, wrong: Array, expected: str) -> None:
-    if wrong.any():
-        row, position = np.unravel_index(np.argmax(wrong), wrong.shape)
+    def error(row: int, position: int) -> BadRowError:
         objection = f", position {position}, which is not {expected}."
-        raise BadRowError("X", repr(chr(characters[row, position])), int(row), None, objection)
+        return BadRowError("X", repr(chr(characters[row, position])), row, None, objection)
+
+    if wrong.any():
+        raise first_of(starmap(error, first_cells(wrong)))
 
 
 def _joined(characters: Array, form: Form) -> Array:

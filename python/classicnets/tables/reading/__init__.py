@@ -69,7 +69,7 @@ def _open_file(file: Source, options: ReadOptions, known: Sequence[str]) -> Iter
         elif kind == "excel":
             table = ExcelTable(path, options, known)
         else:
-            lines = LineSource(raw, source, options.encoding)
+            lines = LineSource(raw, source, options)
             refuse_other_formats(lines.first, source)
             if is_som_pak(path, lines.first, options):
                 table = SomPakTable(lines, source, options)

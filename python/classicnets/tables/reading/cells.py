@@ -1,26 +1,23 @@
 """A block's cells as typed columns. A gap is null; any other cell that does not fit is an error."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
 import polars as pl
 
+from classicnets.core.errors import first_of
 from classicnets.tables.dtypes import is_plain
 from classicnets.tables.errors import LineError, raise_any
 from classicnets.tables.reading.dates import DateReader
 from classicnets.tables.reading.numbers import readings
 from classicnets.tables.reading.table import Block
 
-# Why a cell was not read, and the remedy.
-Complaint: TypeAlias = Callable[[str], tuple[str, str | None]]
+# Why each of some cells was not read, and the remedy.
+Complaints: TypeAlias = Callable[[pl.Series], Sequence[tuple[str, str | None]]]
 
 FLAGS = {"true": True, "false": False, "1": True, "0": False}
 # How programs spell a gap. Among text, each may be a value: NA is also Namibia.
 USUAL_GAP = r"^\s*((?i:n/?a|#n/a|<na>|null|nan|nat|\?)|None|\\N)?\s*$"
-
-
-def first(mask: pl.Series) -> int | None:
-    return mask.arg_true()[0] if mask.any() else None
 
 
 def quoted(cell: object) -> str:
@@ -69,7 +66,7 @@ def numbers(block: Block, positions: Sequence[int]) -> list[pl.Series]:
     for values in reader.read(pl.DataFrame(written)) if written else ():
         key, position = values.name, int(values.name)
         if values.null_count() > written[key].null_count():
-            errors += _unread(block, position, values, written[key], reader.complaint)
+            errors += _unread(block, position, values, written[key], reader.complaints)
         columns[key] = values if block.exact is None else block.exact[key].fill_null(values)
     raise_any(sorted(errors, key=lambda error: error.row))
     if block.table.has_gap_words:
@@ -84,7 +81,7 @@ def flags(block: Block, position: int) -> pl.Series:
     cells = value_text(block, position)
     values = cells.str.to_lowercase().replace_strict(FLAGS, default=None, return_dtype=pl.Boolean)
     problem = "is neither true nor false"
-    raise_any(_unread(block, position, values, cells, lambda _: (problem, "na")))
+    raise_any(_unread(block, position, values, cells, _always(problem, "na")))
     return values
 
 
@@ -98,7 +95,7 @@ def moments(block: Block, positions: Sequence[int]) -> list[pl.Series]:
         read = reader.read(pl.concat(written.values(), rechunk=False)).rechunk()
         for index, (at, cells) in enumerate(written.items()):
             columns[at] = read.slice(index * len(block), len(block))
-            errors += _unread(block, at, columns[at], cells, reader.complaint)
+            errors += _unread(block, at, columns[at], cells, reader.complaints)
         raise_any(sorted(errors, key=lambda error: error.row))
     for at, values in columns.items():
         if words := block.table.gap_words(at):
@@ -114,7 +111,7 @@ def durations(block: Block, position: int) -> pl.Series:
         return cells
     cells = value_text(block, position)
     values = cells.str.to_time("%H:%M:%S%.f", strict=False)
-    raise_any(_unread(block, position, values, cells, lambda _: ("is not a duration", None)))
+    raise_any(_unread(block, position, values, cells, _always("is not a duration")))
     return values
 
 
@@ -125,7 +122,7 @@ def vectors(block: Block, position: int) -> pl.Series:
         return cells
     values = pl.repeat(None, len(cells), dtype=pl.List(pl.Float64), eager=True)
     cells = value_text(block, position)
-    raise_any(_unread(block, position, values, cells, lambda _: ("is not a list", None)))
+    raise_any(_unread(block, position, values, cells, _always("is not a list")))
     return values
 
 
@@ -137,7 +134,7 @@ def integers(block: Block, position: int, lowest: int, highest: int) -> pl.Serie
     values = cells.cast(pl.Int128, strict=False)
     values = _without(values, ~values.is_between(lowest, highest))
     problem = f"is not a whole number from {lowest} to {highest}"
-    raise_any(_unread(block, position, values, cells, lambda _: (problem, None)))
+    raise_any(_unread(block, position, values, cells, _always(problem)))
     return values
 
 
@@ -174,13 +171,23 @@ def _without_numbers(values: pl.Series, block: Block, position: int) -> pl.Serie
     return _without(values, values.cast(dtype).is_in(gaps.drop_nulls().cast(dtype).implode()))
 
 
+def _always(problem: str, remedy: str | None = None) -> Complaints:
+    return lambda cells: [(problem, remedy)] * len(cells)
+
+
 def _unread(
-    block: Block, position: int, values: pl.Series, cells: pl.Series, complaint: Complaint
+    block: Block, position: int, values: pl.Series, cells: pl.Series, complaints: Complaints
 ) -> list[LineError]:
-    """An error for the first cell that holds something but gave no value, if there is one."""
-    row = first(values.is_null() & cells.is_not_null()) if values.has_nulls() else None
-    if row is None:
+    """One error for the cells that hold something but gave no value, if there are any."""
+    if not (values.has_nulls() and (unread := values.is_null() & cells.is_not_null()).any()):
         return []
-    cell = str(cells[row]).strip()
-    problem, remedy = complaint(cell)
-    return [block.error(row, position, f"{quoted(cell)} {problem}", value=cell, remedy=remedy)]
+
+    def errors() -> Iterator[LineError]:
+        every = unread.arg_true()
+        for rows in (every[:1], every[1:]) if len(every) > 1 else [every]:
+            texts = pl.Series([str(cell).strip() for cell in cells[rows]])
+            for row, cell, (problem, remedy) in zip(rows, texts, complaints(texts), strict=True):
+                reason = f"{quoted(cell)} {problem}"
+                yield block.error(row, position, reason, value=cell, remedy=remedy)
+
+    return [first_of(errors())]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from classicnets.tables.reading.options import Dialect
+from classicnets.tables.reading.strays import are_strays
 
 _TIME = r"([ T]\d\d?:\d\d.*)?$"
 _SHAPE = (
@@ -54,12 +55,16 @@ class DateReader:
                 moments = moments.fill_null(self._in_order(text, style))
         return moments
 
-    def complaint(self, cell: str) -> tuple[str, str]:
-        """Why `cell` was not read, and the remedy."""
-        if all(DateReader(order).read(pl.Series([cell]))[0] is None for order in (True, False)):
+    def complaints(self, cells: pl.Series) -> list[tuple[str, str]]:
+        """Why each cell was not read, and the remedy."""
+        fits = (DateReader(order).read(cells).is_not_null() for order in (False, True))
+        return list(map(self._complaint, cells, zip(*fits, strict=True)))
+
+    def _complaint(self, cell: str, fits_order: tuple[bool, ...]) -> tuple[str, str]:
+        if not any(fits_order):
             return "is not a date, such as 2024-01-31", "na"
         order = self.orders.get("dotted" if re.match(r"\d+\.", cell) else "slashed")
-        if order is None or DateReader(order).read(pl.Series([cell]))[0] is not None:
+        if order is None or fits_order[order]:
             return "may have the day or the month first", "day_first"
         first = "day" if order else "month"
         return f"does not have the {first} first, as the other dates were read", "day_first"
@@ -68,12 +73,16 @@ class DateReader:
         forms = _BY_ORDER[style]
         if (order := self.orders.get(style, self.day_first)) is None:
             by_day, by_month = _parsed(text, forms[True]), _parsed(text, forms[False])
-            if by_day.null_count() != by_month.null_count():
-                order = by_day.null_count() < by_month.null_count()
-            elif (by_day != by_month).any():
-                # With dots, the day is first wherever they are the custom.
-                is_dotted_day_first = self.usual.dotted_day_first is not False
-                order = is_dotted_day_first if style == "dotted" else self.usual.day_first
+            # With dots, the day is first wherever they are the custom.
+            is_dotted_day_first = self.usual.dotted_day_first is not False
+            usual = is_dotted_day_first if style == "dotted" else self.usual.day_first
+            lead, doubtful = by_day.count() - by_month.count(), int((by_day != by_month).sum())
+            # Two of a month's days in three show the order, so only a small share can be slips.
+            is_slip = usual is not None and are_strays(abs(lead), doubtful, as_in_training=False)
+            if lead and not is_slip:
+                order = lead > 0
+            elif doubtful:
+                order = usual
             if order is None:
                 return pl.select(pl.when(by_day == by_month).then(by_day)).to_series()
         moments = _parsed(text, forms[order])

@@ -41,7 +41,9 @@ class ExcelTable(Table):
         super().__init__(path, header.names, options, options.header is not False, True)
         whole = Block(self, cells, counted(1, cells.height), exact=exact)
         whole = whole.take(slice(header.start, None))
-        kept = DataRows(self)(whole.frame, whole.places, is_last=True)
+        data_rows = DataRows(self)
+        kept = data_rows(whole.frame, whole.places)
+        whole = replace(whole, faults=data_rows.totals())
         self._whole = whole if kept is None else whole.take(kept.arg_true())
 
     def blocks(self, positions: Sequence[int]) -> Iterator[Block]:

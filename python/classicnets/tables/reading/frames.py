@@ -55,10 +55,11 @@ class FrameTable(_HeldTable):
 class RecordTable(_HeldTable):
     """A list of dicts, whose first has the names, or one dict of columns."""
 
-    def __init__(self, records: Any, source: str = "X") -> None:
+    def __init__(self, records: Any, names_if_empty: Sequence[str]) -> None:
         self._records = records
-        self._keys = list(records if isinstance(records, Mapping) else records[0])
-        super().__init__(source, list(map(str, self._keys)))
+        first = records if isinstance(records, Mapping) else next(iter(records), names_if_empty)
+        self._keys = list(first)
+        super().__init__("X", list(map(str, self._keys)))
 
     def _column(self, position: int) -> pl.Series:
         key = self._keys[position]

@@ -1,5 +1,6 @@
 """A file, compressed or not, as whole lines of text that each end in a line feed."""
 
+import codecs
 import io
 import os
 from collections.abc import Iterator
@@ -12,16 +13,20 @@ from classicnets.core.errors import RemediableError
 from classicnets.tables import limits
 from classicnets.tables.formats import refuse_other_formats
 from classicnets.tables.reading.header import SAMPLE_ROWS
+from classicnets.tables.reading.options import ReadOptions
 
 # Decoded this much at a time, text stays in the cache through the copies that decoding makes.
 _PIECE = 1 << 16
+# Stands for bytes that are not text, where bad rows are kept. Unicode reserves it for such uses.
+UNDECODED = "\ufdd0"
+codecs.register_error(__name__, lambda error: (UNDECODED, error.end))
 
 
 class LineSource:
     """`first` holds the first lines, which are still to be read."""
 
-    def __init__(self, raw: BinaryIO, source: str, encoding: str) -> None:
-        self._raw, self._source, self._encoding = raw, source, encoding
+    def __init__(self, raw: BinaryIO, source: str, options: ReadOptions) -> None:
+        self._raw, self._source, self._encoding = raw, source, options.encoding
         self._size = os.fstat(raw.fileno()).st_size if isinstance(raw, io.BufferedReader) else 0
         self._is_drained = False
         self._held = io.StringIO()
@@ -31,7 +36,9 @@ class LineSource:
             stream = xopen(raw, "rb", threads=0)
             if hasattr(stream, "peek"):
                 refuse_other_formats([stream.peek(8)[:8].decode("latin-1")], source)
-            self._text = io.TextIOWrapper(stream, encoding)
+            self._text = io.TextIOWrapper(
+                stream, self._encoding, __name__ if options.keeps_bad_rows else "strict"
+            )
         self.first: list[str] = []
         length = 0
         while len(self.first) < SAMPLE_ROWS and length < limits.LONGEST_LINE:
@@ -55,6 +62,12 @@ class LineSource:
     def line(self) -> str:
         """The next line, or nothing at the end."""
         return self._held.readline() or self._rest_of_line(0)
+
+    def whole_line(self) -> str:
+        """The next line, which is no row that could be set aside."""
+        if UNDECODED in (line := self.line()):
+            raise self._not_text()
+        return line
 
     def take(self, size: int, prefix: bytes = b"") -> bytes:
         """`prefix`, and the lines that start within the next `size` characters, in UTF-8."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from classicnets.tables.reading.options import Dialect
+from classicnets.tables.reading.strays import are_strays
 
 _SPACE = "[ '\u00a0\u202f\u2019]"
 _SPACED = rf"^[+-]?[1-9]\d{{0,2}}({_SPACE}\d{{3}})+([.,]\d+)?$"
@@ -65,9 +66,12 @@ class NumberReader:
             {name: values.slice(at * height, height) for at, name in enumerate(cells.columns)}
         )
 
-    def complaint(self, cell: str) -> tuple[str, str]:
-        """Why `cell` was not read, and the remedy."""
-        if not looks_numeric(pl.Series([cell]))[0]:
+    def complaints(self, cells: pl.Series) -> list[tuple[str, str]]:
+        """Why each cell was not read, and the remedy."""
+        return list(map(self._complaint, cells, looks_numeric(cells)))
+
+    def _complaint(self, cell: str, is_numeric: bool) -> tuple[str, str]:
+        if not is_numeric:
             return "is not a number", "na"
         if self.decimal:
             return f"is not a number with the decimal mark {self.decimal!r}", "decimal"
@@ -81,20 +85,28 @@ class NumberReader:
         read = readings(text)
         if self.decimal:
             return read[self.decimal]
+        doubtful = (read["."] != read[","]).fill_null(False)
+        signed = {s: doubtful & text.str.contains(s, literal=True).fill_null(False) for s in _OTHER}
+        telling = {
+            mark: text.filter(read[mark].is_not_null() & read[other].is_null())
+            for mark, other in _OTHER.items()
+        }
+        # Doubtful cells speak for the mark that they would get if this block showed none.
+        votes = {s: len(telling[s]) + signed[s].sum() * (self._mark_given(s) == s) for s in _OTHER}
         for mark, other in _OTHER.items():
-            telling = text.filter(read[mark].is_not_null() & read[other].is_null())
-            if len(telling):
+            count, is_usual = len(telling[mark]), self.usual.decimal == other
+            if count and not are_strays(count, int(votes[other]), as_in_training=is_usual):
                 self._shown.add(mark)
-                self._groups_thousands |= telling.str.contains(other, literal=True).any()
+                self._groups_thousands |= telling[mark].str.contains(other, literal=True).any()
         if self._taken and _OTHER[self._taken] in self._shown:
             return read[self._taken]
-        doubtful = (read["."] != read[","]).fill_null(False)
         values = read["."].fill_null(read[","]).set(doubtful, None)
-        for sign in _OTHER:
-            cells = doubtful & text.str.contains(sign, literal=True).fill_null(False)
+        for sign, cells in signed.items():
             if cells.any() and (mark_given := self._mark_given(sign)):
                 self._taken = mark_given
                 values = read[mark_given].zip_with(cells, values)
+        if self._taken and len(telling[_OTHER[self._taken]]):
+            return values.set(read[self._taken].is_null(), None)
         return values
 
     def _read_tidy(self, text: pl.Series) -> pl.Series | None:

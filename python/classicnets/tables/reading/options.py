@@ -18,6 +18,8 @@ class ReadOptions:
     day_first: bool | None = None
     na: GapWords = ()
     sheet: str | None = None
+    # Whether a row that cannot be read stays in its block, among the `faults`.
+    keeps_bad_rows: bool = False
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from classicnets.tables import limits
 
 # The separator of columns that are aligned with any number of spaces or tabs.
 ALIGNED = " "
+# Starts a cell that has text after its closing quote. Unicode reserves it for such uses.
+MISQUOTED = "\ufdd1"
 
 _INSIDE = r'[^"]*+(?:""[^"]*+)*'
 _INSIDE_ONE_LINE = r'[^"\n]*+(?:""[^"\n]*+)*'
@@ -33,8 +35,9 @@ def single_spaced(text: bytes) -> bytes:
 
 
 class Quoting:
-    def __init__(self, separator: str) -> None:
-        self._separator = separator.encode()
+    def __init__(self, separator: str, *, marks: bool = False) -> None:
+        """With `marks`, a row whose end is certain gets `MISQUOTED` instead of an error."""
+        self._separator, self._marks = separator.encode(), marks
         inside = {"\t": _INSIDE_TABS, ALIGNED: _INSIDE_ONE_LINE}.get(separator, _INSIDE)
         self._is_lenient = inside != _INSIDE
         ends, spaces = re.escape(separator) + r"\n", "" if separator == ALIGNED else " *"
@@ -60,12 +63,16 @@ class Quoting:
             elif self._open.match(text, start) and (more := self._more(text, start, next_line)):
                 text, copied, at = text[start:] + more, 0, 0
                 continue
-            elif self._opening.match(text, start) and not self._is_lenient:
-                raise BadQuote(sum(piece.count(b"\n") for piece in pieces))
             else:
+                mark = b'"'
+                if self._opening.match(text, start) and not self._is_lenient:
+                    # Where the line's quotes pair up, its end is still the row's.
+                    if text.count(b'"', start, text.find(b"\n", start)) % 2 or not self._marks:
+                        raise BadQuote(sum(piece.count(b"\n") for piece in pieces))
+                    mark += MISQUOTED.encode()
                 cell = self._bare.match(text, start)
                 assert cell is not None
-                pieces.append(b'"' + cell[0].replace(b'"', b'""') + b'"')
+                pieces.append(mark + cell[0].replace(b'"', b'""') + b'"')
             copied = at = cell.end()
         return b"".join([*pieces, text[copied:]]) if pieces else text
 

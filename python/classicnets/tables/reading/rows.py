@@ -1,5 +1,8 @@
 """Which rows of a text file or a sheet are data."""
 
+from collections.abc import Sequence
+from itertools import chain
+
 import polars as pl
 
 from classicnets.tables.errors import LineError
@@ -22,10 +25,12 @@ class DataRows:
         self._blanks = 0
 
     def __call__(
-        self, cells: pl.DataFrame, places: pl.Series, *, is_last: bool
+        self, cells: pl.DataFrame, places: pl.Series, faults: Sequence[LineError] = ()
     ) -> pl.Series | None:
-        """Which rows are not blank, or None for all. A row of totals at the end is an error."""
+        """Which rows are not blank, or None for all."""
         kept, height = _filled(cells, sum(map(bool, self._table.names))), cells.height
+        if kept is not None and faults:
+            kept |= places.is_in([fault.line for fault in faults])
         trailing = 0
         if kept is not None:
             cells, places = cells.filter(kept), places.filter(kept)
@@ -36,13 +41,25 @@ class DataRows:
             self._blanks, self._last_place = trailing, places[-1]
             self._count += cells.height
         if self._earlier is not None and cells.height < _ROWS_REMEMBERED:
-            cells = pl.concat([self._earlier, cells], how="diagonal_relaxed")
-        if is_last and self._count > 2 and _ends_in_totals(cells, cells.height == self._count):
-            reason = "this looks like a row of totals, not of data. Remove it"
-            table = self._table
-            raise LineError(reason, table.source, self._last_place, counted_as=table.row_word)
-        self._earlier = cells.tail(_ROWS_REMEMBERED)
+            cells = pl.concat([self._earlier.tail(_ROWS_REMEMBERED), cells], how="diagonal_relaxed")
+        self._earlier = cells
         return kept
+
+    @property
+    def may_end_in_totals(self) -> bool:
+        if self._earlier is None or self._count <= 2:
+            return False
+        return pl.Series(map(str, self._earlier.row(-1))).str.contains(_TOTAL).any()
+
+    def totals(self) -> list[LineError]:
+        """The last row's fault, if it has a word for totals and a number that is a column's sum."""
+        if (cells := self._earlier) is None or not self.may_end_in_totals:
+            return []
+        columns = (readings(c).values() for c in cells.cast(pl.String) if c[-1] is not None)
+        if not any(_ends_in_sum(v, cells.height == self._count) for v in chain(*columns)):
+            return []
+        reason = "this looks like a row of totals, not of data. Remove it"
+        return [self._table.fault(self._last_place, reason)]
 
 
 def _filled(cells: pl.DataFrame, width: int) -> pl.Series | None:
@@ -57,14 +74,6 @@ def _filled(cells: pl.DataFrame, width: int) -> pl.Series | None:
         if not (blank := blank & is_blank).any():
             return None
     return ~blank
-
-
-def _ends_in_totals(cells: pl.DataFrame, is_whole: bool) -> bool:
-    """The word alone proves nothing: a number in the row must also be its column's sum."""
-    if not pl.Series(map(str, cells.row(-1))).str.contains(_TOTAL).any():
-        return False
-    columns = (c for c in cells.cast(pl.String) if c[-1] is not None)
-    return any(_ends_in_sum(values, is_whole) for c in columns for values in readings(c).values())
 
 
 def _ends_in_sum(values: pl.Series, is_whole: bool) -> bool:

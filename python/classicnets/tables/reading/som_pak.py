@@ -23,7 +23,7 @@ class SomPakTable(Table):
     """The components, named by the `#n` line if there is one, and then any labels as `label`."""
 
     def __init__(self, lines: LineSource, source: str, options: ReadOptions) -> None:
-        contents = som_pak_syntax.parse(iter(lines.line, ""), source)
+        contents = som_pak_syntax.parse(iter(lines.whole_line, ""), source)
         if not len(contents.values):
             raise ValueError(f"{source} has no rows.")
         found = list(contents.names or names.numbered(contents.values.shape[1]))

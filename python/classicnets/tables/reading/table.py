@@ -90,6 +90,13 @@ class Table:
         """The file that one of a block's places is in, its number there, and what that counts."""
         return self.source, place, self.row_word
 
+    def fault(self, line: int, reason: str, column: str | None = None, **facts: Any) -> LineError:
+        """For the `faults` of a block. It is raised, unless bad rows are to be kept."""
+        error = LineError(reason, self.source, line, column, counted_as=self.row_word, **facts)
+        if not self.options.keeps_bad_rows:
+            raise error
+        return error
+
     def find(self, wanted: Sequence[str]) -> list[int]:
         self.look_for(wanted)
         return names.find(wanted, self.names, self.source) if wanted else []
@@ -149,6 +156,8 @@ class Block:
     progress: float | None = None
     # Where a column mixes text with true numbers, as in a workbook: those numbers, and else null.
     exact: pl.DataFrame | None = None
+    # What the reader found wrong, by line. Those rows hold whatever cells could be read.
+    faults: Sequence[LineError] = ()
 
     def __len__(self) -> int:
         return len(self.places)
@@ -175,9 +184,10 @@ class Block:
     def error(self, row: int, column: int | str | None, reason: str, **facts: Any) -> LineError:
         """An error at one of these rows. `column` is a position or a name."""
         table = self.table
-        name = table.names[column] if isinstance(column, int) else column
+        if isinstance(column, int):
+            column, facts["position"] = table.names[column], column
         source, line, row_word = table.origin(self.places[row])
-        return LineError(reason, source, line, name, row=row, counted_as=row_word, **facts)
+        return LineError(reason, source, line, column, row=row, counted_as=row_word, **facts)
 
     def by_file(self, position: int) -> list[pl.Series]:
         """A column, cut where one file ends and the next begins."""

@@ -30,7 +30,9 @@ def write_text(frames: Iterator[pl.DataFrame], file: BinaryIO, separator: str) -
             header = pl.DataFrame([as_text_cells(pl.Series(frame.columns)).to_list()], orient="row")
             header.write_csv(buffer, separator=separator, include_header=False)
         cells = pl.DataFrame([_for_text(column) for column in frame])
-        cells.write_csv(buffer, separator=separator, include_header=False)
+        # An empty line would be no row to most readers.
+        gap = '""' if frame.width == 1 else ""
+        cells.write_csv(buffer, separator=separator, include_header=False, null_value=gap)
         data = printable(buffer.getvalue().decode()).encode() if file.isatty() else None
         # Written here, because Polars would not say which error the system gave.
         file.write(data or buffer.getbuffer())

@@ -1,0 +1,35 @@
+"""When a job that could go on has failed all the same."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+from classicnets.core.errors import RemediableError
+from classicnets.jobs.tally import Tally, counted
+
+# A run is stopped early only past this many rejects, which take about 100 MB, and only at this
+# multiple of its limit, since the number of rows to come is an estimate.
+HOPELESS_ROWS, _HOPELESS_FACTOR = 1_000_000, 10
+
+
+@dataclass(frozen=True)
+class Rules:
+    max_rejected: Fraction = Fraction(1, 100)
+
+    def require_hope(self, tally: Tally, done: float | None) -> None:
+        """`done` is the share of the input that has been read, if that is known."""
+        expected = tally.rows / (done or 1)
+        if tally.rejected > max(HOPELESS_ROWS, _HOPELESS_FACTOR * self.max_rejected * expected):
+            raise self._too_many(tally, "the first ")
+
+    def judge(self, tally: Tally) -> None:
+        """On the whole run."""
+        if tally.rejected > self.max_rejected * tally.rows:
+            raise self._too_many(tally)
+
+    def _too_many(self, tally: Tally, which: str = "") -> RemediableError:
+        share, limit = 100 * tally.rejected / tally.rows, float(100 * self.max_rejected)
+        return RemediableError(
+            f"Rejected {tally.rejected:,} of {which}{counted(tally.rows, 'row')} ({share:.3g}%), "
+            f"and the limit is {limit:g}%.",
+            "max_rejected",
+        )

@@ -1,0 +1,105 @@
+"""How a column of answers is spread, in bounded memory, whichever way its blocks are merged."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from classicnets.core.state import Array
+
+_LEVELS = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
+_MOST_BINS = 1 << 14
+_MOST_LISTED = 1000
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Of labels, units or indices."""
+
+    counts: Counter[str]
+
+    @classmethod
+    def of(cls, answers: pl.Series) -> Self:
+        counts = answers.drop_nulls().alias("answer").value_counts().cast({"answer": pl.String})
+        return cls(Counter(dict(counts.iter_rows())))
+
+    def merged(self, other: Self) -> Self:
+        return type(self)(self.counts + other.counts)
+
+    def report(self) -> dict[str, Any]:
+        commonest = sorted(self.counts.items(), key=lambda item: (-item[1], item[0]))
+        rest = sum(count for _, count in commonest[_MOST_LISTED:])
+        return {"counts": dict(commonest[:_MOST_LISTED])} | ({"others": rest} if rest else {})
+
+
+@dataclass(frozen=True)
+class Quantiles:
+    """A histogram of floats by their leading bits, as many as leave at most `_MOST_BINS` bins."""
+
+    # In order, without their last `shift` bits.
+    keys: Array
+    counts: Array
+    shift: int
+    total: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, answers: pl.Series) -> Self:
+        values = answers.cast(pl.Float64).to_numpy()
+        values = np.sort(values[np.isfinite(values)])
+        ends = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
+        keys, counts = _in_order((values + 0.0).view(np.int64)), np.ones(len(values), np.int64)
+        return cls(*_binned(keys, counts, 0), float(values.sum()), *ends)
+
+    def merged(self, other: Self) -> Self:
+        shift = max(self.shift, other.shift)
+        keys = np.concatenate([part.keys >> (shift - part.shift) for part in (self, other)])
+        order, counts = np.argsort(keys), np.concatenate([self.counts, other.counts])
+        ends = min(self.low, other.low), max(self.high, other.high)
+        return type(self)(
+            *_binned(keys[order], counts[order], shift), self.total + other.total, *ends
+        )
+
+    def report(self) -> dict[str, Any]:
+        if not (count := int(self.counts.sum())):
+            return {"min": None, "mean": None, "max": None, "quantiles": {}}
+        keys = self.keys[np.searchsorted(self.counts.cumsum(), count * np.array(_LEVELS))]
+        middles = _in_order((keys << self.shift) + (1 << self.shift >> 1)).view(np.float64)
+        values = middles.clip(self.low, self.high).tolist()
+        quantiles = dict(zip(map(str, _LEVELS), values, strict=True))
+        return {
+            "min": self.low,
+            "mean": self.total / count,
+            "max": self.high,
+            "quantiles": quantiles,
+        }
+
+
+def spreads(answers: pl.DataFrame, *, has_labels: bool) -> dict[str, Any]:
+    """Those of the predictions and, for a map or a Hamming network, of the distance."""
+    found: dict[str, Any] = {}
+    for column in answers:
+        if column.name.startswith("prediction"):
+            is_counted = has_labels or not column.dtype.is_float()
+            found[column.name] = (Counts if is_counted else Quantiles).of(column)
+        elif column.name == "distance":
+            found[column.name] = Quantiles.of(column)
+    return found
+
+
+def _in_order(bits: Array) -> Array:
+    """Floats' bits as integers that sort as the floats do, and the other way round."""
+    return bits ^ ((bits >> 63) & np.iinfo(np.int64).max)
+
+
+def _binned(keys: Array, counts: Array, shift: int) -> tuple[Array, Array, int]:
+    # Neighbours share a bin once the highest bit in which they differ is gone.
+    differences = (keys[1:] ^ keys[:-1]).view(np.uint64)
+    more = 0
+    if len(differences) >= _MOST_BINS:
+        more = int(np.partition(differences, -_MOST_BINS)[-_MOST_BINS]).bit_length()
+    starts = np.flatnonzero(np.concatenate([[len(keys) > 0], differences >> np.uint64(more) > 0]))
+    return keys[starts] >> more, np.add.reduceat(counts, starts), shift + more
