@@ -83,8 +83,11 @@ def is_numeric(X: Any) -> bool:
         return is_eager and all(kind.is_integer() or kind.is_float() for kind in set(X.dtypes))
     if hasattr(X, "column_names") and hasattr(X, "__array__"):
         return all(str(kind).startswith(_ARROW_NUMBERS) for kind in set(X.schema.types))
-    # A single column offers a stream too.
-    return not hasattr(X, "__arrow_c_stream__") or hasattr(X, "dtype") or hasattr(X, "type")
+    if not hasattr(X, "__arrow_c_stream__"):
+        return True
+    # A single column offers a stream too. One of structs is how query engines hand over rows.
+    kind = getattr(X, "dtype", getattr(X, "type", "struct"))
+    return not str(kind).lower().startswith("struct")
 
 
 def is_records(X: Any, *, by_name: bool = False) -> bool:
