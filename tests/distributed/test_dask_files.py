@@ -50,6 +50,26 @@ def test_the_command_writes_the_one_machine_rows_as_parts(client, files, folder,
     assert pl.concat(map(read, parts[::2])).equals(read(f"whole.{ending}"))
 
 
+def test_a_folder_s_parts_get_the_same_columns_and_types(client, files):
+    table = pl.read_csv("train.csv").with_columns(id=pl.col("id").cast(str), note=pl.lit("=1"))
+    table[599, "id"] = "A12"
+    for (soil,), part in table.group_by("soil"):
+        Path(f"in/soil={soil}").mkdir(parents=True)
+        part.drop("soil")[:, :: 1 if soil == "clay" else -1].write_csv(f"in/soil={soil}/0.csv")
+    command = ["predict", "model", "in", "--keep-all", "--proba"]
+    assert not run(*command, "-o", "whole.parquet").exit_code
+    command += ["--scheduler", client.scheduler.address, "-o"]
+    assert not run(*command, "parts.parquet").exit_code
+    parts = pl.read_parquet("parts.parquet/*.parquet")
+    assert parts.equals(pl.read_parquet("whole.parquet"))
+    assert (parts["id"].dtype, parts["soil"][-1]) == (pl.String, "sand")
+    assert "before 600 cells" in run(*command, "marked.csv").stderr
+    assert not run(*command, "plain.csv.zst", "--verbatim").exit_code
+    assert set(pl.read_csv("plain.csv.zst/part-00001.csv.zst", infer_schema=False)["note"]) == {
+        "=1"
+    }
+
+
 def test_a_failed_command_leaves_nothing_and_overwrites_nothing(client, files):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     command = ["predict", "model", *files, "--scheduler", client.scheduler.address]

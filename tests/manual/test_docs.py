@@ -19,7 +19,8 @@ CODE = {page: re.findall(r"```python\n(.*?)```", text, re.S) for page, text in P
 # The commands on other pages need files or a cluster that the reader supplies.
 COMMANDS = {
     page: re.findall(r"^classicnets (.*\.safetensors.*)", PAGES[page], re.M)
-    for page in (ROOT / "README.md", ROOT / "docs/command-line.md", ROOT / "docs/evaluation.md")
+    for page in PAGES
+    if page.name in ("README.md", "command-line.md", "evaluation.md", "engines.md", "outputs.md")
 }
 
 

@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from classicnets.cli import commands
-from classicnets.tables.reading import delimited, table
+from classicnets.tables.reading import delimited, json_lines, table
 
 
 def run(command, stdin=None):
@@ -78,4 +78,5 @@ def model(folder):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 700)
+    monkeypatch.setattr(json_lines, "BLOCK_CHARACTERS", 700)
     monkeypatch.setattr(table, "BLOCK_CELLS", 1)

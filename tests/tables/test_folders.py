@@ -152,10 +152,10 @@ def test_an_output_that_the_pattern_misses_may_lie_beside_the_input():
 
 
 def test_values_in_paths_come_back_as_written():
-    folders = ["zip=00123/to=a%2Fb%20c+%C3%A9", "zip=700/to=__HIVE_DEFAULT_PARTITION__"]
+    folders = ["zip=00123/to=a%2Fb%20c+%C3%A9", "zip=7/to=__HIVE_DEFAULT_PARTITION__"]
     for name in folders:
         put(f"in/{name}/0.parquet", plants(1))
-    assert scored("model in --keep zip,to")[:, :2].rows() == [("00123", "a/b c+é"), ("700", None)]
+    assert scored("model in --keep zip,to")[:, :2].rows() == [("7", None), ("00123", "a/b c+é")]
 
 
 def test_the_file_s_own_column_comes_before_the_path_s():

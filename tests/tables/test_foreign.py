@@ -50,7 +50,7 @@ def test_compression_is_told_by_content(compress):
         ("% plants\n\n@RELATION plants\n@ATTRIBUTE x NUMERIC\n@DATA\n1\n", "ARFF"),
         ("+1 1:0.5 7:-1\n-1 2:1e-3\n", "libsvm"),
         ("@read1\nACGT\n+\nIIII\n", "FASTQ"),
-        ('{"width": 1}\n{"width": 2}\n', "JSON"),
+        ('[\n {\n  "width": 1\n }\n]\n', "JSON"),
         (b"PK\x03\x04\x14\x00\x08\xff", "zip archive"),
         (b"PAR1\x15\x04\xff", "Parquet"),
     ],

@@ -69,7 +69,7 @@ def test_a_format_trains_and_scores_as_csv(ending):
 @pytest.mark.parametrize("ending", READERS)
 @pytest.mark.parametrize("rows", [0, 500])
 def test_an_output_format_holds_every_row_in_order(ending, rows):
-    table = plants(500, seed=1).with_columns(code=pl.int_range(500).cast(pl.String)).head(rows)
+    table = plants(500, seed=1).with_columns(code=pl.format("n{}", pl.int_range(500))).head(rows)
     table.write_csv("new.csv")
     assert ok(f"predict model new.csv --proba --keep code -o out.{ending}") == ""
     found, fitted = READERS[ending](f"out.{ending}"), classicnets.load("model")
@@ -104,8 +104,9 @@ def test_several_inputs_are_joined_in_order():
 
 def test_a_kept_column_is_not_rewritten_to_fit_an_earlier_file():
     plants().cast({"code": int}).write_parquet("a.parquet")
-    message = refused("predict model a.parquet plants.csv --keep code -o out.parquet")
-    assert "Score the files separately" in message
+    ok("predict model a.parquet plants.csv --keep code -o out.parquet")
+    expected = [*map(str, range(60)), *plants()["code"]]
+    assert pl.read_parquet("out.parquet")["code"].to_list() == expected
 
 
 def test_kept_columns_are_verbatim():
@@ -172,8 +173,6 @@ def test_a_gap_in_a_typed_file_is_an_error_with_its_row():
     [
         "fit pnn new.parquet --target kind --columns odd -o model",
         "fit pnn new.parquet --target odd --columns width -o model",
-        "predict model new.parquet --keep odd -o out.csv",
-        "predict model new.parquet --keep odd -o out.npy",
     ],
 )
 def test_a_column_of_lists_is_named(command):
@@ -210,7 +209,7 @@ def test_a_file_that_is_not_what_its_name_says_is_an_error(ending):
     assert f"new.{ending}" in refused(f"predict model new.{ending}")
 
 
-@pytest.mark.parametrize("name", ["out.xlsx", "out.json", "out.parquet.gz"])
+@pytest.mark.parametrize("name", ["out.xls", "out.json", "out.parquet.gz"])
 def test_an_unknown_output_format_is_refused(name):
     assert name in refused(f"predict model plants.csv -o {name}")
     assert not Path(name).exists()

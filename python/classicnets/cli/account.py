@@ -120,6 +120,7 @@ class Account:
     def job(self, threads: int | None) -> "Job":
         """As the command's options describe it."""
         from classicnets.jobs.batch import Job
+        from classicnets.jobs.kept import Kept
         from classicnets.jobs.rules import Rules
         from classicnets.tables.reading import ReadOptions
 
@@ -136,6 +137,8 @@ class Account:
             given["columns"],
             rules=Rules() if limit is None else Rules(limit),
             measures_spread=bool(given["summary"]),
+            kept=Kept(given["keep"], given.get("keep_all", False)),
+            verbatim=given.get("verbatim", False),
         )
         return self._job
 
@@ -181,12 +184,12 @@ class Account:
 
     def _write_rejects(self) -> None:
         from classicnets.jobs.rejects import Rejects
-        from classicnets.tables.writing import output, writer_for
+        from classicnets.tables.writing import Writer, output
 
         if path := self._due.get("rejects"):
             rejects = self._job.tally.rejects if self._job else Rejects()
             with output(path) as file:
-                writer_for(path)(rejects.frames(), file)
+                Writer(path, verbatim=self._given.get("verbatim") is True)(rejects.frames(), file)
             self._due.pop("rejects", None)
 
     def _write_summary(self, status: str, error: str | None) -> None:
@@ -216,9 +219,9 @@ def _refuse_clash(name: str, path: str, other_name: str, other: str) -> None:
 
 
 def _require_writable(name: str, path: str) -> None:
-    from classicnets.tables.writing import writer_for
+    from classicnets.tables.writing import Writer
 
     if name == "rejects":
-        writer_for(path)
+        Writer(path)
     if path != "-":
         files.require_writable(path)

@@ -18,6 +18,7 @@ _ADVICE = {
     "header": "Add --no-header if that is data, or --header if those are the columns' names.",
     "holdout": "Change --holdout.",
     "max_rejected": "Correct the rows that --rejects lists, or raise --max-rejected.",
+    "keep": "Name the columns to copy with --keep.",
     "missing": "Correct it, or add --missing pass or --missing median.",
     "median": "Correct it, or add --missing median.",
     "na": "Correct it, or add --na {assignment} if it means an empty cell.",

@@ -3,7 +3,7 @@
 import os
 import pickle
 import pkgutil
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -17,16 +17,13 @@ from classicnets.cli.progress import row_progress
 from classicnets.core import extras, files
 
 if TYPE_CHECKING:
-    import polars as pl
-
     from classicnets.jobs.answers import Answerer
     from classicnets.jobs.batch import Job
+    from classicnets.jobs.kept import Kept
     from classicnets.jobs.tally import Tally
-    from classicnets.tables.reading import Table
     from classicnets.tables.sources import Source
+    from classicnets.tables.writing import ColumnTypes
     from classicnets.toolkits.dask.tasks import Parcel
-
-    Outputs = Generator[tuple[pl.DataFrame, Table], None, None]
 
 _SECONDS_TO_CONNECT = 15
 
@@ -35,7 +32,6 @@ class _Part(NamedTuple):
     """Plain values, so that a worker loads Polars only after its threads have been limited."""
 
     source: "Source"
-    keep: Sequence[str]
     path: str
 
 
@@ -44,8 +40,6 @@ def predict_on_cluster(
     job: "Job",
     folder: str,
     conclude: Callable[[], None],
-    *,
-    keep: Sequence[str],
     asked: dict[str, Any],
 ) -> None:
     """As `Job.predict`, with a part of `folder` for each file. Workers must see the same paths."""
@@ -57,6 +51,7 @@ def predict_on_cluster(
     distributed = extras.require("distributed", "dask", "--scheduler")
 
     from classicnets.jobs.batch import file_sizes
+    from classicnets.tables.writing import ColumnTypes, retype
     from classicnets.toolkits.dask.tasks import parcel, task
 
     ending, digits = _ending(folder, job.paths), max(len(str(len(job.paths))), 5)
@@ -71,16 +66,17 @@ def predict_on_cluster(
         if not client.nthreads():
             click.echo(f"Waiting for a worker to join {address}.", err=True)
         parts = [
-            _Part(source.absolute(), keep, str(draft / name))
+            _Part(source.absolute(), str(draft / name))
             for source, name in zip(job.paths, names, strict=True)
         ]
         sent = parcel(_with_answerer, asked, pickle.dumps(replace(job, paths=(), size=sum(sizes))))
-        schema = task(_first_schema, parts[0])(sent)
-        futures = client.compute([task(_score_file, part)(sent, schema) for part in parts])
+        kept = task(_first_kept, parts[0])(sent)
+        futures = client.compute([task(_score_file, part)(sent, kept) for part in parts])
+        written: dict[str, ColumnTypes] = {}
         try:
             # In order, so that the rejects are, and the error is the first in the input.
-            for future, done in zip(futures, accumulate(sizes), strict=True):
-                tally, failure = future.result()
+            for part, future, done in zip(parts, futures, accumulate(sizes), strict=True):
+                tally, written[part.path], failure = future.result()
                 future.release()
                 job.tally.add(tally)
                 if failure:
@@ -88,6 +84,9 @@ def predict_on_cluster(
                 share = done / sum(sizes) if done else None
                 job.rules.require_hope(job.tally, share)
                 progress(tally.rows, share)
+            schema = ColumnTypes.of_all(written.values()).schema
+            unlike = [path for path, types in written.items() if types.schema != schema]
+            client.gather(client.map(retype, unlike, schema=schema, pure=False))
         except FileNotFoundError as error:
             raise click.ClickException(
                 f"A worker cannot find {error.filename}. Every worker must see the input files "
@@ -102,8 +101,9 @@ def _ending(folder: str, paths: Sequence["Source"]) -> str:
     from classicnets.tables.formats import format_of
 
     kind, compression = format_of(folder)
-    if kind in (None, "excel") or not Path(folder).suffix:
+    if kind is None or not Path(folder).suffix:
         kind = "parquet" if format_of(paths[0].path).kind == "parquet" else "csv"
+    kind = "xlsx" if kind == "excel" else kind
     return f".{kind}.{compression}" if compression else f".{kind}"
 
 
@@ -144,38 +144,30 @@ def _with_answerer(asked: dict[str, Any], pickled: bytes) -> tuple["Job", "Answe
     return job, Answerer(job.scorer, asked)
 
 
-def _outputs(part: _Part, parcel: "Parcel") -> tuple["Tally", "Outputs"]:
-    """Each block's output and its table. Reading has no thread of its own: the cores are Dask's."""
+def _first_kept(part: _Part, parcel: "Parcel") -> "Kept":
+    """The first file names the kept columns of all."""
     whole, answerer = parcel.open()
-
-    from classicnets.jobs.tally import Tally
-
-    job = replace(whole, paths=[part.source], tally=Tally())
-
-    def outputs() -> "Outputs":
-        with closing(job.batches(answerer.width, part.keep)) as batches:
-            yield from job.outputs(batches, answerer, part.path)
-
-    return job.tally, outputs()
-
-
-def _first_schema(part: _Part, parcel: "Parcel") -> "pl.Schema":
-    with closing(_outputs(part, parcel)[1]) as outputs:
-        return next(outputs)[0].schema
+    job = replace(whole, paths=[part.source], kept=replace(whole.kept))
+    with closing(job.batches(answerer.width)) as batches:
+        next(batches)
+    return job.kept
 
 
 def _score_file(
-    part: _Part, parcel: "Parcel", schema: "pl.Schema"
-) -> tuple["Tally", ValueError | None]:
-    """Write one part, with the first file's column types. The tally outlives a fault in it."""
-    tally, outputs = _outputs(part, parcel)
+    part: _Part, parcel: "Parcel", kept: "Kept"
+) -> tuple["Tally", "ColumnTypes", ValueError | None]:
+    """The tally outlives a fault. Reading has no thread of its own: the cores are Dask's."""
+    whole, answerer = parcel.open()
 
-    from classicnets.jobs.batch import conformed
-    from classicnets.tables.writing import output, writer_for
+    from classicnets.jobs.tally import Tally
+    from classicnets.tables.writing import Writer, output
 
+    job = replace(whole, paths=[part.source], tally=Tally(), kept=kept)
+    write = Writer(part.path, verbatim=job.verbatim)
     try:
-        with output(part.path) as file, closing(outputs):
-            writer_for(part.path)((conformed(f, schema, table) for f, table in outputs), file)
+        with output(part.path) as file, closing(job.batches(answerer.width)) as batches:
+            write(job.outputs(batches, answerer, write), file)
     except ValueError as error:
-        return tally, error
-    return tally, None
+        return job.tally, write.types, error
+    job.tally.marked += write.marked
+    return job.tally, write.types, None

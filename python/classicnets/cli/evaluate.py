@@ -30,7 +30,6 @@ def evaluate(
     account: Account,
     target: tuple[str, ...],
     as_json: bool,
-    keep: tuple[str, ...],
     jobs: int | None,
     **_: Any,
 ) -> None:
@@ -47,6 +46,6 @@ def evaluate(
     """
     job = account.job(jobs)
     with row_progress() as progress:
-        report = account.results["quality"] = replace(job, progress=progress).evaluate(target, keep)
+        report = account.results["quality"] = replace(job, progress=progress).evaluate(target)
     account.conclude()
     reports.show([reports.as_json(report)] if as_json else reports.quality_lines(report))

@@ -21,11 +21,17 @@ from classicnets.cli.progress import row_progress
     default="-",
     type=click.Path(allow_dash=True),
     metavar="OUT",
-    help="The file to write: .csv, .tsv, either with .gz, .parquet, .arrow or .npy. "
-    "The default is CSV on standard output.",
+    help="The file to write: .csv, .tsv or .jsonl, with or without .gz or .zst; .parquet, .arrow, "
+    ".xlsx or .npy. The default is CSV on standard output.",
 )
 @options.asking("--proba", is_flag=True, help="Add a proba_<label> column for each class.")
 @options.column_list("--keep", "Copy these columns, such as identifiers, to the output.")
+@click.option("--keep-all", is_flag=True, help="Copy every column to the output.")
+@click.option(
+    "--verbatim",
+    is_flag=True,
+    help="In CSV and TSV, put no apostrophe before text that a spreadsheet would run as a formula.",
+)
 @options.missing
 @options.model_columns
 @options.reading
@@ -40,31 +46,30 @@ def predict(
     account: Account,
     output: str,
     asked: dict[str, Any],
-    keep: tuple[str, ...],
     jobs: int | None,
     scheduler: str | None,
     **_: Any,
 ) -> None:
-    """Score the rows of each DATA file with MODEL, and write the answers in the same order.
+    """Score the rows of DATA with MODEL, and write the answers in the same order.
 
-    The output appears only when it is complete. COLUMNS is a comma-separated list. - is standard
-    input or output.
+    DATA is one or more files, folders or quoted patterns. The output appears only when it is
+    complete. COLUMNS is a comma-separated list. - is standard input or output.
 
     \b
     Examples:
       classicnets predict model.safetensors new.csv --keep id --proba -o scored.csv
-      classicnets predict model.safetensors parts/*.parquet -o scored.parquet
+      classicnets predict model.safetensors parts/ --keep-all -o scored.parquet
       zcat rows.csv.gz | classicnets predict model.safetensors - | head
     """
     if scheduler is not None:
         from classicnets.cli.cluster import predict_on_cluster
 
         job = account.job(threads=1)
-        predict_on_cluster(scheduler, job, output, account.conclude, keep=keep, asked=asked)
+        predict_on_cluster(scheduler, job, output, account.conclude, asked)
         return
     if output != "-" and os.path.isdir(output):
         raise click.BadParameter(f"{output!r} is a directory.", param_hint="--output")
     job = account.job(jobs)
     # A bar would be drawn across rows that go to the same terminal.
     with row_progress(wanted=output != "-" or not sys.stdout.isatty()) as progress:
-        replace(job, progress=progress).predict(output, account.conclude, keep=keep, asked=asked)
+        replace(job, progress=progress).predict(output, account.conclude, asked)

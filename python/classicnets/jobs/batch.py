@@ -16,6 +16,7 @@ from classicnets.core.state import Array
 from classicnets.core.surprises import Surprises
 from classicnets.jobs import columns, rejects
 from classicnets.jobs.answers import Answerer
+from classicnets.jobs.kept import Kept
 from classicnets.jobs.quality import Report, quality_of
 from classicnets.jobs.rules import Rules
 from classicnets.jobs.scorer import Encoded, Scorer
@@ -23,12 +24,11 @@ from classicnets.jobs.sifting import sifted
 from classicnets.jobs.spread import spreads
 from classicnets.jobs.tally import Tally
 from classicnets.tables.errors import LineError
-from classicnets.tables.formats import format_of
 from classicnets.tables.reading import Block, ReadOptions, Table, block_rows, open_table
 from classicnets.tables.reading.header import no_header
 from classicnets.tables.sources import Source
 from classicnets.tables.streaming import read_ahead, write_behind
-from classicnets.tables.writing import output, writer_for
+from classicnets.tables.writing import Writer, output
 
 # Told the rows just done and, if it is known, the share of all the input that is done.
 Progress: TypeAlias = Callable[[int, float | None], None]
@@ -67,56 +67,52 @@ class Job:
     measures_spread: bool = False
     # The bytes of all the input, where `paths` are one task's part of it.
     size: int | None = None
+    kept: Kept = field(default_factory=Kept)
+    # Whether text that a spreadsheet would run is written as it is.
+    verbatim: bool = False
 
-    def predict(
-        self,
-        path: str,
-        conclude: Callable[[], None],
-        *,
-        keep: Sequence[str] = (),
-        asked: Mapping[str, Any] = {},
-    ) -> None:
-        """Write the answers to `path`, in input order, after the columns in `keep`.
+    def predict(self, path: str, conclude: Callable[[], None], asked: Mapping[str, Any]) -> None:
+        """Write the answers to `path`, in input order, after the kept columns.
 
         `conclude` is called before the file appears, so that it can still fail the job.
         """
-        answerer, write = Answerer(self.scorer, asked), writer_for(path)
-        schema = None
+        answerer, write = Answerer(self.scorer, asked), Writer(path, verbatim=self.verbatim)
         with output(path) as file:
             with (
-                read_ahead(self.batches(answerer.width, keep)) as ready,
+                read_ahead(self.batches(answerer.width)) as ready,
                 write_behind(partial(write, file=file)) as put,
             ):
-                for frame, table in self.outputs(ready, answerer, path):
-                    schema = schema or frame.schema
-                    put(conformed(frame, schema, table))
+                for frame in self.outputs(ready, answerer, write):
+                    put(frame)
+            self.tally.marked += write.marked
             conclude()
 
     def outputs(
-        self, batches: Iterable[Batch], answerer: Answerer, path: str
-    ) -> Iterator[tuple[pl.DataFrame, Table]]:
-        """A row for each row of the input, for the file `path`."""
+        self, batches: Iterable[Batch], answerer: Answerer, writer: Writer
+    ) -> Iterator[pl.DataFrame]:
+        """A row for each row of the input."""
         labels = self.scorer.model.labels
         # In .npy, a whole number's gap is −1, which must not pass for a class.
         needs_nan = (
             self.options.keeps_bad_rows
-            and format_of(path).kind == "npy"
+            and writer.kind == "npy"
             and labels is not None
             and -1 in labels.tolist()
         )
-        for batch, is_rejected, block, _, answers in self.scored(batches, answerer):
+        for batch, is_rejected, _, _, answers in self.scored(batches, answerer):
             if is_rejected.any():
                 rows = pl.Series(np.cumsum(~is_rejected) - 1).set(pl.Series(is_rejected), None)
                 answers = answers.select(pl.all().gather(rows))
             if needs_nan:
                 answers = answers.cast({pl.selectors.integer(): pl.Float64})
-            yield joined(batch.block, batch.kept, answers), block.table
+            kept = self.kept.columns(batch.block, batch.kept, answers, typed=writer.is_typed)
+            yield pl.DataFrame([*kept, *answers])
 
-    def evaluate(self, targets: Sequence[str] = (), keep: Sequence[str] = ()) -> Report:
+    def evaluate(self, targets: Sequence[str] = ()) -> Report:
         quality = quality_of(self.scorer)
         # The quality asks the network for itself, and could not go on past a row that it refuses.
         needs_answers = self.options.keeps_bad_rows or self.measures_spread
-        batches = self.batches(1, keep, targets if targets or quality.needs_targets else None)
+        batches = self.batches(1, targets if targets or quality.needs_targets else None)
         with read_ahead(batches) as ready:
             for scored in self.scored(ready, Answerer(self.scorer) if needs_answers else None):
                 quality.add(scored.rows, scored.block, scored.batch.targets)
@@ -125,21 +121,24 @@ class Job:
         return quality.report()
 
     def batches(
-        self, answer_width: int, keep: Sequence[str] = (), targets: Sequence[str] | None = None
+        self, answer_width: int, targets: Sequence[str] | None = None
     ) -> Generator[Batch, None, None]:
         """If `targets` is empty, but not None, they are those of training."""
         schema = self.scorer.schema
-        known = [*(self.columns or schema.known_names()), *keep, *(targets or ())]
+        known = [*(self.columns or schema.known_names()), *self.kept.lists, *(targets or ())]
         # A few short cells can stand for many features or many probabilities.
         size = 4 * block_rows(self.scorer.recipe.width + answer_width)
         sizes, done = file_sizes(self.paths), 0
         total = self.size or sum(sizes) * all(sizes)
         for path, own in zip(self.paths, sizes, strict=True):
             with open_table(path, self.options, known) as table:
-                kept, answers = table.find_listed(keep), table.find_listed(targets or ())
+                kept, answers = self.kept.locate(table), table.find_listed(targets or ())
                 if targets is not None and not targets:
                     answers = schema.locate_targets(table)
-                positions = self._positions(table, others := [*kept, *answers])
+                positions = self._positions(
+                    table, answers if self.kept.everything else kept + answers
+                )
+                others = kept + answers
                 schema.prepare(table, positions, answers)
                 paired = zip(self.scorer.kinds, positions, strict=True)
                 table.expect_numbers({at for kind, at in paired if kind == "number"} - set(others))
@@ -188,7 +187,8 @@ class Job:
     def _reject(self, block: Block, faults: list[LineError], batch: Batch) -> None:
         inputs = dict(zip(self.scorer.schema.names, batch.inputs, strict=True))
         facts = rejects.facts(faults, block, inputs)
-        self.tally.rejects.add(facts.hstack(joined(block, batch.kept, facts).drop(facts.columns)))
+        kept = self.kept.columns(block, batch.kept, facts, typed=True)
+        self.tally.rejects.add(facts.hstack(kept))
 
     def _positions(self, table: Table, aside: list[int]) -> list[int]:
         if not self.columns:
@@ -217,34 +217,3 @@ class Job:
 def file_sizes(paths: Sequence[Source]) -> list[int]:
     """0 for a stream."""
     return [os.path.getsize(each.path) if os.path.isfile(each.path) else 0 for each in paths]
-
-
-def joined(block: Block, kept: list[int], answers: pl.DataFrame) -> pl.DataFrame:
-    columns, taken = [], set(answers.columns)
-    for position in kept:
-        name = block.table.names[position]
-        while name in taken:
-            name = f"input_{name}"
-        taken.add(name)
-        columns.append(block[position].alias(name))
-    return pl.DataFrame([*columns, *answers])
-
-
-def conformed(frame: pl.DataFrame, schema: pl.Schema, table: Table) -> pl.DataFrame:
-    """A later file's kept columns, with the names and types that the first file gave them."""
-    if frame.schema == schema:
-        return frame
-    columns = []
-    for column, (name, dtype) in zip(frame, schema.items(), strict=True):
-        try:
-            cast = column.cast(dtype)
-            is_faithful = cast.cast(column.dtype).equals(column)
-        except pl.exceptions.PolarsError:
-            is_faithful = False
-        if not is_faithful:
-            raise ValueError(
-                f"{table.source} has {column.dtype} in column {column.name!r}, where the first "
-                f"file has {dtype}. Score the files separately."
-            )
-        columns.append(cast.alias(name))
-    return pl.DataFrame(columns)

@@ -24,7 +24,7 @@ _READY: dict[str, set[type]] = {
     "date": {pl.Date, pl.Datetime},
     "duration": {pl.Duration, pl.Time},
     "category": {pl.String, pl.Categorical, pl.Enum, pl.Boolean, *_WHOLE},
-    "vector": {pl.List, pl.Array},
+    "vector": set(),
 }
 
 

@@ -9,6 +9,7 @@ from classicnets.core.errors import RemediableError
 from classicnets.core.profile import identifies
 from classicnets.core.recipe import folded
 from classicnets.tables import names
+from classicnets.tables.dtypes import holds_vectors
 from classicnets.tables.reading import Block, cells
 from classicnets.tables.reading.dates import looks_like_date
 from classicnets.tables.reading.header import no_header
@@ -37,7 +38,7 @@ def kind_of(block: Block, position: int) -> str:
         return "number"
     if kind := _KINDS.get(type(column.dtype)):
         return kind
-    if isinstance(column.dtype, pl.List | pl.Array) and column.dtype.inner.is_numeric():
+    if holds_vectors(column):
         return "vector"
     if column.dtype == pl.String:
         if block.table.declares_text and _are_codes(column):
@@ -46,6 +47,8 @@ def kind_of(block: Block, position: int) -> str:
             return "number"
         if kind := _kind_of_text(block, position):
             return kind
+        if _are_vectors(column):
+            return "vector"
     _refuse_free_text(block, position)
     return "category"
 
@@ -55,6 +58,15 @@ def _are_codes(text: pl.Series) -> bool:
     counts = text.drop_nulls().alias("value").value_counts()
     are_digits = len(counts) > 0 and counts["value"].str.contains(r"^\d+$").all()
     return are_digits and not identifies(counts["count"].to_list())
+
+
+def _are_vectors(text: pl.Series) -> bool:
+    """Mostly lists of one length, and too many to be categories such as the range `[0, 5]`."""
+    lists = text.filter(text.str.contains(r"^\[[-+\d.eE, ]+\]$")).alias("value")
+    if 2 * len(lists) <= text.count():
+        return False
+    lengths = lists.str.count_matches(",").unique_counts().to_list()
+    return max(lengths) > 0.9 * len(lists) and identifies(lists.unique_counts().to_list())
 
 
 def _refuse_free_text(block: Block, position: int) -> None:

@@ -10,7 +10,6 @@ from typing import IO, Any
 
 import polars as pl
 
-from classicnets.tables.dtypes import is_plain
 from classicnets.tables.errors import LineError
 from classicnets.tables.reading import Block
 
@@ -45,14 +44,6 @@ def _as_text(cell: Any) -> str:
     return str(cell.to_list() if isinstance(cell, pl.Series) else cell)
 
 
-def _plain(column: pl.Series) -> pl.Series:
-    """So that any format can hold it."""
-    if is_plain(column):
-        return column
-    cells = [None if cell is None else _as_text(cell) for cell in column]
-    return pl.Series(column.name, cells, pl.String)
-
-
 class Rejects:
     """They wait in a temporary file, so that they can be written however the job ends."""
 
@@ -64,27 +55,21 @@ class Rejects:
 
     def add(self, frame: pl.DataFrame) -> None:
         """`facts`, followed by the kept columns."""
-        frame = pl.DataFrame([_plain(column) for column in frame])
         with self._lock:
             if not self._starts and frame.width >= len(self._schema):
                 self._schema = frame.schema
             if not frame.height:
                 return
-            # Where files disagree on a column's type, text holds both.
-            for (name, dtype), given in zip(self._schema.items(), frame.dtypes, strict=True):
-                self._schema[name] = dtype if given == dtype else pl.String
             self._spool = self._spool or tempfile.TemporaryFile()  # noqa: SIM115
             start = self._spool.seek(0, io.SEEK_END)
             pickle.dump(frame.write_ipc(None, compression="zstd").getvalue(), self._spool)
             self._starts.append(start)
 
     def frames(self) -> Iterator[pl.DataFrame]:
-        """At least one."""
-        schema, starts = pl.Schema(self._schema), list(self._starts)
-        chunks = map(pl.read_ipc, map(self._chunk, starts))
-        for frame in chunks if starts else [pl.DataFrame(schema=schema)]:
-            frame.columns = schema.names()
-            yield frame.cast(schema)
+        """At least one. Files may disagree on a column's type, which the writer settles."""
+        if starts := list(self._starts):
+            return map(pl.read_ipc, map(self._chunk, starts))
+        return iter([pl.DataFrame(schema=self._schema)])
 
     def _chunk(self, start: int) -> bytes:
         with self._lock:

@@ -66,7 +66,7 @@ class Tally:
         if self.marked:
             warnings.warn(
                 f"Put an apostrophe before {counted(self.marked, 'cell')} that a spreadsheet "
-                "would run as a formula.",
+                "would run as a formula. --verbatim writes them as they are.",
                 stacklevel=1,
             )
 

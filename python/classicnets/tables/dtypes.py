@@ -14,11 +14,29 @@ def is_plain(cells: pl.Series) -> bool:
     return not (cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration))
 
 
-def require_plain(column: pl.Series, form: str) -> None:
-    if not is_plain(column):
-        raise ValueError(
-            f"Column {column.name!r} holds {column.dtype}, which {form} cannot. Write Parquet."
-        )
+def holds_vectors(cells: pl.Series) -> bool:
+    return isinstance(cells.dtype, pl.List | pl.Array) and cells.dtype.inner.is_numeric()
+
+
+def spelled_out(column: pl.Series) -> pl.Series:
+    """For a format of plain cells: lists and structs as JSON, and durations as in ISO 8601."""
+    if column.dtype == pl.Duration:
+        return column.dt.to_string("iso")
+    column = for_json(column)
+    if not column.dtype.is_nested():
+        return column
+    text = column.to_frame("v").to_struct().struct.json_encode()
+    text = text.str.strip_prefix('{"v":').str.strip_suffix("}")
+    return text.set(column.is_null(), None).alias(column.name)
+
+
+def for_json(column: pl.Series) -> pl.Series:
+    """Bytes as hexadecimal digits."""
+    if column.dtype == pl.Binary:
+        return column.bin.encode("hex")
+    if column.dtype.is_nested() and "Binary" in repr(column.dtype):
+        raise ValueError(f"Column {column.name!r} holds {column.dtype}, which needs Parquet.")
+    return column
 
 
 def common_type(dtypes: Sequence[pl.DataType], what: str) -> pl.DataType:
@@ -33,10 +51,15 @@ def common_type(dtypes: Sequence[pl.DataType], what: str) -> pl.DataType:
     if all(dtype in (pl.String, pl.Categorical, pl.Enum) for dtype in distinct):
         return pl.String() if pl.String in distinct else pl.Categorical()
     bases = {dtype.base_type() for dtype in distinct}
+    units = [getattr(dtype, "time_unit", "ms") for dtype in distinct]
     if len(bases) == 1 or bases == {pl.Date, pl.Datetime} or all(b.is_numeric() for b in bases):
         with suppress(pl.exceptions.PolarsError):
             empty = [pl.DataFrame(schema={"": dtype}) for dtype in distinct]
-            return pl.concat(empty, how="vertical_relaxed").dtypes[0]
+            common = pl.concat(empty, how="vertical_relaxed").dtypes[0]
+            if isinstance(common, pl.Datetime | pl.Duration):
+                # Polars takes the coarser unit.
+                common.time_unit = "ns" if "ns" in units else "us" if "us" in units else "ms"
+            return common
     if not all(is_plain(pl.Series(dtype=dtype)) for dtype in distinct):
         raise ValueError(f"{what} holds {distinct[0]} in some rows and {distinct[1]} in others.")
     return pl.String()
@@ -49,4 +72,7 @@ def as_type(column: pl.Series, dtype: pl.DataType) -> pl.Series:
     if column.dtype.is_float() and dtype == pl.String:
         # So that 1.0 is the same category as 1.
         return column.fill_nan(None).cast(dtype).str.strip_suffix(".0")
-    return column.cast(dtype)
+    try:
+        return column.cast(dtype)
+    except pl.exceptions.PolarsError:
+        raise ValueError(f"Some rows hold {column.dtype}, which others' {dtype} cannot.") from None

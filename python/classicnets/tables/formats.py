@@ -41,7 +41,10 @@ _OTHER_FORMATS = {
     ),
     r"@.*\n[A-Za-z.]+\n\+": f"a FASTQ file, {_CONVERT}",
     r">.*\n[A-Za-z*-]+\n": f"a FASTA file, {_CONVERT}",
-    r'\s*(\[\s*)?\{\s*"[^"]*"\s*:': f"a JSON file, {_CONVERT}",
+    # An array, an indented object, or pandas' table by columns.
+    r'\s*(\[\s*\{|\{\n)\s*"[^"]*"\s*:|\{"[^"]*":\s*\{"\d+":.*\n\Z': (
+        "one JSON document. Convert it to JSON Lines, with an object on each line."
+    ),
 }
 
 

@@ -13,6 +13,7 @@ from classicnets.tables.reading.delimited import DelimitedTable
 from classicnets.tables.reading.excel import ExcelTable
 from classicnets.tables.reading.frames import FrameTable, RecordTable
 from classicnets.tables.reading.joined import JoinedTable
+from classicnets.tables.reading.json_lines import JsonLinesTable, starts_with_an_object
 from classicnets.tables.reading.lines import LineSource
 from classicnets.tables.reading.options import Dialect, ReadOptions
 from classicnets.tables.reading.som_pak import SomPakTable, is_som_pak
@@ -63,7 +64,7 @@ def open_tables(
 def _open_file(file: Source, options: ReadOptions, known: Sequence[str]) -> Iterator[Table]:
     path, kind = file.path, format_of(file.path).kind
     source = "standard input" if path == STANDARD_STREAM else path
-    with _opened(path) as raw:
+    with _opened(path) as raw, ExitStack() as stack:
         if kind in _TYPED:
             table: Table = _TYPED[kind](path, options)
         elif kind == "excel":
@@ -71,7 +72,9 @@ def _open_file(file: Source, options: ReadOptions, known: Sequence[str]) -> Iter
         else:
             lines = LineSource(raw, source, options)
             refuse_other_formats(lines.first, source)
-            if is_som_pak(path, lines.first, options):
+            if kind == "jsonl" or starts_with_an_object(lines.first):
+                table = JsonLinesTable(lines, source, options, file, stack)
+            elif is_som_pak(path, lines.first, options):
                 table = SomPakTable(lines, source, options)
             else:
                 table = DelimitedTable(lines, source, options, known)

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import polars as pl
 
 from classicnets.core.errors import first_of
-from classicnets.tables.dtypes import is_plain
+from classicnets.tables.dtypes import holds_vectors, is_plain, spelled_out
 from classicnets.tables.errors import LineError, raise_any
 from classicnets.tables.reading.dates import DateReader
 from classicnets.tables.reading.numbers import readings
@@ -116,13 +116,15 @@ def durations(block: Block, position: int) -> pl.Series:
 
 
 def vectors(block: Block, position: int) -> pl.Series:
-    """Only a typed file holds these."""
-    cells = block[position]
-    if cells.dtype in (pl.List, pl.Array):
+    """Lists of numbers, also from text such as `[1.5, null]`."""
+    if holds_vectors(cells := block[position]):
         return cells
-    values = pl.repeat(None, len(cells), dtype=pl.List(pl.Float64), eager=True)
-    cells = value_text(block, position)
-    raise_any(_unread(block, position, values, cells, _always("is not a list")))
+    cells = spelled_out(cells) if cells.dtype.is_nested() else value_text(block, position)
+    items = cells.str.extract(r"^\[(.*)\]$").str.replace_all(r'[\s"]', "")
+    items = items.str.replace_all("null|None", "nan").str.split(",")
+    values = items.cast(pl.List(pl.Float64), strict=False)
+    values = _without(values, values.list.drop_nulls().list.len() < values.list.len())
+    raise_any(_unread(block, position, values, cells, _always("is not a list of numbers")))
     return values
 
 

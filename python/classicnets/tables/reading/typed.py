@@ -162,7 +162,7 @@ class NpyTable(Table):
             column = rows[self.names[position]]
         else:
             column = rows[:, position] if rows.ndim == 2 else rows
-        if column.dtype.kind not in "biufUSM" or column.ndim != 1:
+        if column.dtype.kind not in "biufUSM" or column.ndim > 1 + (column.dtype.kind in "iuf"):
             raise ValueError(f"{self.source} holds {column.dtype}, not numbers, text or dates.")
         if column.dtype.kind in "SM":
             column = column.astype(str if column.dtype.kind == "S" else "datetime64[us]")

@@ -1,38 +1,66 @@
 """Writing blocks of rows to a file that appears whole or not at all."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
-from itertools import chain
-from typing import Any, BinaryIO, TypeAlias
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import BinaryIO
 
 import polars as pl
-from polars.io.plugins import register_io_source
+from xopen import xopen
 
+from classicnets.core import extras
 from classicnets.core.files import replacing
 from classicnets.tables.formats import STANDARD_STREAM, format_of
+from classicnets.tables.writing.columnar import stored, write_columnar
+from classicnets.tables.writing.excel import within_limits, write_excel
 from classicnets.tables.writing.npy import write_npy
-from classicnets.tables.writing.text import write_compressed, write_text
+from classicnets.tables.writing.text import FormulaGuard, write_json_lines, write_text
+from classicnets.tables.writing.types import ColumnTypes, in_types, settled
 
-Frames: TypeAlias = Iterator[pl.DataFrame]
-Writer: TypeAlias = Callable[..., None]
+_SEPARATORS = {"csv": ",", "tsv": "\t"}
+_COLUMNAR = ("parquet", "arrow")
+_WRITERS = {"jsonl": write_json_lines, "npy": write_npy, "excel": write_excel}
 
 
-def writer_for(path: str) -> Writer:
-    """`write(frames, file)`, for at least one frame in the format that `path` stands for."""
-    kind, compression = format_of(path)
-    if kind in ("csv", "tsv"):
-        write = partial(write_text, separator="," if kind == "csv" else "\t")
-        return partial(write_compressed, write=write, how=compression) if compression else write
-    if kind in ("parquet", "arrow"):
-        return partial(_sink, kind=kind)
-    if kind == "npy":
-        return write_npy
-    raise ValueError(
-        f"{path}: the output's name must end in .csv, .tsv, .csv.gz, .tsv.gz, .parquet, .arrow "
-        "or .npy."
-    )
+class Writer:
+    """Writes one or more frames with the same columns, in the format that `path` stands for."""
+
+    def __init__(self, path: str, *, verbatim: bool = False) -> None:
+        kind, self._compression = format_of(path)
+        if kind is None or (kind == "excel" and not path.lower().endswith(".xlsx")):
+            raise ValueError(
+                f"{path}: the output's name must end in .csv, .tsv or .jsonl, with or without .gz "
+                "or .zst, or in .parquet, .arrow, .xlsx or .npy."
+            )
+        if kind == "excel":
+            extras.require("xlsxwriter", "excel", "Writing .xlsx")
+        self.kind, self._guard = kind, None if verbatim else FormulaGuard()
+        self.is_typed = kind not in _SEPARATORS
+        self.types = ColumnTypes()
+
+    @property
+    def marked(self) -> int:
+        """The cells that were given an apostrophe, lest a spreadsheet run them."""
+        return self._guard.marked if self._guard else 0
+
+    def __call__(self, frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+        kind, how = self.kind, self._compression
+        with xopen(file, "wb", threads=0, format=how) if how else nullcontext(file) as target:
+            if kind in _SEPARATORS:
+                write_text(frames, target, _SEPARATORS[kind], self._guard)
+            elif kind in _COLUMNAR:
+                write_columnar(frames, target, kind, self.types)
+            else:
+                checked = within_limits(frames) if kind == "excel" else frames
+                with settled(checked, self.types) as alike:
+                    _WRITERS[kind](alike, target)
+
+
+def retype(path: str, schema: pl.Schema) -> None:
+    """Give one part of a Parquet or Arrow table the types that all its parts need."""
+    if (kind := format_of(path).kind) in _COLUMNAR:
+        with output(path) as file:
+            Writer(path)((in_types(frame, schema) for frame in stored(path, kind)), file)
 
 
 @contextmanager
@@ -48,23 +76,3 @@ def output(path: str) -> Iterator[BinaryIO]:
         # A full disk is reported without a file's name.
         error.filename = error.filename or path
         raise
-
-
-def _sink(frames: Frames, file: BinaryIO, kind: str) -> None:
-    first = next(frames)
-    failures: list[BaseException] = []
-
-    def source(*_: Any) -> Frames:
-        # An error that passed through Polars would come out as one of its own.
-        try:
-            yield from chain([first], frames)
-        except Exception as error:
-            failures.append(error)
-
-    plan = register_io_source(source, schema=first.schema)
-    try:
-        plan.sink_parquet(file) if kind == "parquet" else plan.sink_ipc(file)
-    except pl.exceptions.PolarsError as error:
-        raise OSError(None, str(error).splitlines()[0]) from None
-    if failures:
-        raise failures[0]

@@ -9,18 +9,22 @@ import numpy as np
 import polars as pl
 
 from classicnets.core.state import Array
-from classicnets.tables.dtypes import require_plain
+from classicnets.tables.dtypes import holds_vectors, spelled_out
 
 # np.load refuses a longer one.
 _LONGEST_NPY_HEADER = 10_000
+_RAGGED = "A .npy file holds lists only if a column's are all of one length. Write Parquet."
 
 
 def write_npy(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
     """The header holds the row count and the longest text, so the blocks wait in a spool."""
     with tempfile.TemporaryFile() as spool:
-        dtype, rows, count = None, 0, 0
+        dtype, rows, count, shapes = None, 0, 0, None
         for frame in frames:
             array = _as_array(frame)
+            if rows and _shapes(array) != shapes:
+                raise ValueError(_RAGGED)
+            shapes = _shapes(array)
             dtype = array.dtype if dtype is None else np.promote_types(dtype, array.dtype)
             rows, count = rows + len(array), count + 1
             spool.write(_npy_header(array.dtype, array.shape) + array.tobytes())
@@ -29,6 +33,10 @@ def write_npy(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
         spool.seek(0)
         for _ in range(count):
             file.write(np.load(spool).astype(dtype).tobytes())
+
+
+def _shapes(array: Array) -> list[tuple[int, ...]]:
+    return [array.shape[1:], *(array.dtype[name].shape for name in array.dtype.names or ())]
 
 
 def _npy_header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
@@ -75,7 +83,9 @@ def _in_runs(fields: list[tuple[str, Array]]) -> list[tuple[str, Array]]:
 
 
 def _as_vector(column: pl.Series) -> Array:
-    require_plain(column, ".npy")
+    if holds_vectors(column):
+        return _as_matrix(column)
+    column = spelled_out(column)
     if column.dtype in (pl.Int128, pl.UInt128):
         column = column.cast(pl.String)
     if column.has_nulls() and (column.dtype.is_integer() or column.dtype == pl.Boolean):
@@ -87,3 +97,12 @@ def _as_vector(column: pl.Series) -> Array:
     if vector.dtype.kind != "O":
         return vector
     return column.cast(pl.String).fill_null("").to_numpy().astype(str)
+
+
+def _as_matrix(column: pl.Series) -> Array:
+    """Lists of one length, with gaps for a row that has none."""
+    lists = column.cast(pl.List(column.dtype.inner))  # type: ignore[attr-defined]
+    width, *others = lists.list.len().drop_nulls().unique().to_list() or [1]
+    if others or not width:
+        raise ValueError(_RAGGED)
+    return np.stack([_as_vector(lists.list.get(at)) for at in range(width)], axis=1)

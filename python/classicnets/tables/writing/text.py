@@ -1,35 +1,45 @@
-"""CSV and TSV, in which text stays text."""
+"""CSV and TSV, in which text stays text, and JSON Lines."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import BinaryIO
 
 import polars as pl
-from xopen import xopen
 
 from classicnets.core.terminal import printable
-from classicnets.tables.dtypes import is_text, require_plain
+from classicnets.tables.dtypes import for_json, is_text, spelled_out
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _HARMLESS = r"^ *([=+\-@]|[+-][.,]?[0-9][0-9.,]*([eE][+-]?[0-9]+)?%?) *$"
 
 
-def as_text_cells(text: pl.Series) -> pl.Series:
-    """With an apostrophe before each cell that a spreadsheet would run as a formula."""
-    risky = text.str.contains(_FORMULA).fill_null(False)
-    if not risky.any():
-        return text
-    risky &= ~text.str.contains(_HARMLESS).fill_null(False)
-    return ("'" + text).zip_with(risky, text).alias(text.name)
+class FormulaGuard:
+    """Puts an apostrophe before each cell that a spreadsheet would run as a formula."""
+
+    marked = 0
+
+    def __call__(self, column: pl.Series) -> pl.Series:
+        if not is_text(column):
+            return column
+        text = column.cast(pl.String)
+        risky = text.str.contains(_FORMULA).fill_null(False)
+        if not risky.any():
+            return text
+        risky &= ~text.str.contains(_HARMLESS).fill_null(False)
+        self.marked += int(risky.sum())
+        return ("'" + text).zip_with(risky, text).alias(text.name)
 
 
-def write_text(frames: Iterator[pl.DataFrame], file: BinaryIO, separator: str) -> None:
+def write_text(
+    frames: Iterator[pl.DataFrame], file: BinaryIO, separator: str, guard: FormulaGuard | None
+) -> None:
+    guarded = guard or (lambda column: column)
     for index, frame in enumerate(frames):
         buffer = io.BytesIO()
         if index == 0:
-            header = pl.DataFrame([as_text_cells(pl.Series(frame.columns)).to_list()], orient="row")
+            header = pl.DataFrame([guarded(pl.Series(frame.columns)).to_list()], orient="row")
             header.write_csv(buffer, separator=separator, include_header=False)
-        cells = pl.DataFrame([_for_text(column) for column in frame])
+        cells = pl.DataFrame([guarded(spelled_out(column)) for column in frame])
         # An empty line would be no row to most readers.
         gap = '""' if frame.width == 1 else ""
         cells.write_csv(buffer, separator=separator, include_header=False, null_value=gap)
@@ -38,13 +48,8 @@ def write_text(frames: Iterator[pl.DataFrame], file: BinaryIO, separator: str) -
         file.write(data or buffer.getbuffer())
 
 
-def _for_text(column: pl.Series) -> pl.Series:
-    require_plain(column, "CSV")
-    return as_text_cells(column.cast(pl.String)) if is_text(column) else column
-
-
-def write_compressed(
-    frames: Iterator[pl.DataFrame], file: BinaryIO, write: Callable[..., None], how: str
-) -> None:
-    with xopen(file, "wb", threads=0, format=how) as compressed:
-        write(frames, compressed)
+def write_json_lines(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    for frame in frames:
+        buffer = io.BytesIO()
+        pl.DataFrame(list(map(for_json, frame))).write_ndjson(buffer)
+        file.write(buffer.getbuffer())
