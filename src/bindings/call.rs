@@ -30,7 +30,14 @@ impl Call {
                 Python::attach(|py| py.check_signals().and_then(|()| self.report(py, finished)));
             polled.map_err(|error| raised.set(error)).is_ok()
         };
-        let runtime = Runtime::new(Level::chosen()?, self.0).watched_by(&watcher);
+        let gauge = || {
+            let left = Python::attach(|py| {
+                let memory = py.import("classicnets.core.memory")?;
+                memory.call_method0("available")?.get_item(0)?.extract()
+            });
+            left.map_err(|error| raised.set(error)).ok()
+        };
+        let runtime = Runtime::new(Level::chosen()?, self.0).watched_by(&watcher).gauged_by(&gauge);
         let outcome = py.detach(|| work(&runtime));
         let finished = runtime.take_progress();
         if let Some(error) = raised.into_inner() {

@@ -1,17 +1,21 @@
 //! The Hamming network and MaxNet.
 
+use numpy::ndarray::ArrayView1;
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::types::{PyList, PyString};
 
 use super::arrays::{Table, into_matrix, matrix, new_matrix, slice};
 use super::call::Call;
 use crate::error::{Result, collected};
-use crate::networks::hamming::{self, Codes, Inhibition, MaxNet, Shard};
+use crate::networks::hamming::{self, Codes, Inhibition, MaxNet, Reach, Shard};
 use crate::runtime::Runtime;
 
 type Vector<'py> = Bound<'py, PyArray1<i64>>;
 type Matrix<'py, T = i64> = Bound<'py, PyArray2<T>>;
+/// An array of arrays.
+type Parts<'py> = Bound<'py, PyArray1<Py<PyAny>>>;
 /// Distances and indices, a row for each query.
 type Lists<'py> = (Matrix<'py>, Matrix<'py>);
 type GivenLists<'py> = (PyReadonlyArray2<'py, i64>, PyReadonlyArray2<'py, i64>);
@@ -72,6 +76,42 @@ fn new_lists<'py>(
     Ok((distances, indices.expect("both matrices are filled, or neither")))
 }
 
+/// Runs a search that is told the most results that it may have. Memory holds `fitting` of them.
+fn limited<T: Send>(
+    py: Python<'_>,
+    fitting: f64,
+    call: &Call,
+    search: impl FnOnce(&Runtime, usize) -> Result<T> + Send,
+) -> PyResult<T> {
+    let most = hamming::MOST_RESULTS.min(fitting as usize);
+    call.run(py, |runtime| search(runtime, most)).map_err(|error| {
+        match most < hamming::MOST_RESULTS && error.is_instance_of::<PyValueError>(py) {
+            true => PyMemoryError::new_err(error.value(py).to_string()),
+            false => error,
+        }
+    })
+}
+
+/// Views of `values` from each bound to the next. Making one takes as long as a lookup, so the
+/// empty ones are a single object.
+fn split<'py>(py: Python<'py>, values: Vec<i64>, bounds: &[i64]) -> PyResult<Parts<'py>> {
+    let (whole, empty) = (PyArray1::from_vec(py, values), PyArray1::<i64>::zeros(py, 0, false));
+    let part = |bounds: &[i64]| {
+        let (start, len) = (bounds[0] as usize, (bounds[1] - bounds[0]) as usize);
+        if len == 0 {
+            return empty.clone().into_any().unbind();
+        }
+        // SAFETY: the bounds rise and end at the length of `whole`, which the view keeps alive. Its
+        // memory is a `Vec`'s, which NumPy cannot resize.
+        let view = unsafe {
+            let values = ArrayView1::from_shape_ptr(len, whole.data().add(start));
+            PyArray1::borrow_from_array(&values, whole.clone().into_any())
+        };
+        view.into_any().unbind()
+    };
+    Ok(PyArray1::from_vec(py, collected(bounds.windows(2).map(part))?))
+}
+
 #[pyclass(frozen, module = "classicnets._core")]
 struct Hamming(hamming::Network);
 
@@ -93,22 +133,29 @@ impl Hamming {
         Ok(Self(hamming::Network::joined(&parts)?))
     }
 
+    #[getter]
+    fn index_bytes(&self) -> usize {
+        self.0.index_bytes()
+    }
+
+    #[pyo3(signature = (rows, k, call, radius=None, margin=None))]
     fn nearest<'py>(
         &self,
         py: Python<'py>,
         rows: Rows,
         k: usize,
         call: Call,
+        radius: Option<usize>,
+        margin: Option<usize>,
     ) -> PyResult<Lists<'py>> {
         let queries = rows.codes(self.0.width())?;
         self.0.require_neighbours(k)?;
         new_lists(py, [queries.rows(), k], &call, |runtime, distances, indices| {
-            self.0.nearest(runtime, queries, k, distances, indices)
+            self.0.nearest(runtime, queries, (k, Reach { radius, margin }), distances, indices)
         })
     }
 
-    /// Distances and indices end to end, and the bounds of each query's part. `bytes` is the
-    /// memory that the search may take.
+    /// Distances and indices, an array for each query. `bytes` is the memory that it may take.
     fn within<'py>(
         &self,
         py: Python<'py>,
@@ -116,19 +163,31 @@ impl Hamming {
         radius: usize,
         bytes: f64,
         call: Call,
-    ) -> PyResult<(Vector<'py>, Vector<'py>, Vector<'py>)> {
-        // A result is held as a key, and then as a distance and an index.
-        let most = hamming::MOST_RESULTS.min((bytes / 24.0) as usize);
+    ) -> PyResult<(Parts<'py>, Parts<'py>)> {
         let queries = rows.codes(self.0.width())?;
-        let found = call.run(py, |runtime| self.0.within(runtime, queries, radius, most));
-        let found = found.map_err(|error| match error.is_instance_of::<PyValueError>(py) {
-            true if most < hamming::MOST_RESULTS => {
-                PyMemoryError::new_err(error.value(py).to_string())
-            }
-            _ => error,
+        // A result is held as a key, and then as a distance and an index.
+        let found = limited(py, bytes / 24.0, &call, |runtime, most| {
+            self.0.within(runtime, queries, radius, most)
+        })?;
+        Ok((split(py, found.distances, &found.bounds)?, split(py, found.indices, &found.bounds)?))
+    }
+
+    /// `patterns` are its own.
+    fn pairs<'py>(
+        &self,
+        py: Python<'py>,
+        patterns: Rows,
+        radius: usize,
+        bytes: f64,
+        call: Call,
+    ) -> PyResult<(Vector<'py>, Vector<'py>, Vector<'py>)> {
+        let patterns = patterns.codes(self.0.width())?;
+        // A key in a list that may be half empty, and then three numbers.
+        let pairs = limited(py, bytes / 40.0, &call, |runtime, most| {
+            self.0.pairs(runtime, patterns, radius, most)
         })?;
         let vector = |values| PyArray1::from_vec(py, values);
-        Ok((vector(found.distances), vector(found.indices), vector(found.bounds)))
+        Ok((vector(pairs.first), vector(pairs.second), vector(pairs.distances)))
     }
 
     fn similarities<'py>(
@@ -157,6 +216,52 @@ impl Hamming {
             self.0.compete(runtime, queries, maxnet, epsilon, count, distances, indices)
         })
     }
+}
+
+#[pyfunction]
+fn hamming_groups<'py>(
+    py: Python<'py>,
+    patterns: Rows,
+    width: usize,
+    radius: usize,
+    call: Call,
+) -> PyResult<Vector<'py>> {
+    let patterns = patterns.codes(width)?;
+    Ok(PyArray1::from_vec(py, call.run(py, |runtime| hamming::groups(runtime, patterns, radius))?))
+}
+
+/// A row of code points for each string, or `None` unless all are strings of one length. Nor may
+/// one end in a NUL, which NumPy's fixed-width text would drop.
+#[pyfunction]
+fn code_points<'py>(texts: &Bound<'py, PyList>) -> PyResult<Option<Matrix<'py, u32>>> {
+    let length_of = |text: &Bound<PyAny>| {
+        // SAFETY: it is a string, and this thread is attached.
+        let length = || unsafe { pyo3::ffi::PyUnicode_GetLength(text.as_ptr()) };
+        text.is_instance_of::<PyString>().then(length).filter(|&length| length > 0)
+    };
+    let (first, last) = (texts.iter().next(), texts.iter().next_back());
+    let Some(length) = first.and_then(|text| length_of(&text)) else { return Ok(None) };
+    // A long first line among short ones must not ask for a huge matrix.
+    if last.and_then(|text| length_of(&text)) != Some(length) {
+        return Ok(None);
+    }
+    let mut copied = 0;
+    let points = new_matrix(texts.py(), [texts.len(), length as usize], |points: &mut [u32]| {
+        for (text, row) in texts.iter().zip(points.chunks_mut(length as usize)) {
+            // SAFETY: the call is made for a string of `length` code points, which `row` holds.
+            let is_copied = length_of(&text) == Some(length)
+                && unsafe {
+                    !pyo3::ffi::PyUnicode_AsUCS4(text.as_ptr(), row.as_mut_ptr(), length, 0)
+                        .is_null()
+                };
+            if !is_copied || row.last() == Some(&0) {
+                break;
+            }
+            copied += 1;
+        }
+        Ok(())
+    })?;
+    Ok((copied == texts.len()).then_some(points))
 }
 
 #[pyfunction]
@@ -214,6 +319,8 @@ fn maxnet<'py>(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Hamming>()?;
+    module.add_function(wrap_pyfunction!(code_points, module)?)?;
+    module.add_function(wrap_pyfunction!(hamming_groups, module)?)?;
     module.add_function(wrap_pyfunction!(hamming_answers, module)?)?;
     module.add_function(wrap_pyfunction!(merge_nearest, module)?)?;
     module.add_function(wrap_pyfunction!(maxnet, module)?)

@@ -26,12 +26,16 @@ const POLL_EVERY: Duration = Duration::from_millis(50);
 /// Returning `false` cancels the work.
 pub type Watcher<'a> = &'a (dyn Fn(u64) -> bool + Sync);
 
+/// Gives the bytes that the process can still take. Returning `None` cancels the work.
+pub type Gauge<'a> = &'a (dyn Fn() -> Option<f64> + Sync);
+
 /// The means of one call: an instruction set, threads, and someone who may stop it.
 pub struct Runtime<'a> {
     pub level: Level,
     jobs: Option<isize>,
     threads: OnceLock<usize>,
     watcher: Option<(Watcher<'a>, ThreadId)>,
+    gauge: Gauge<'a>,
     last_poll: Mutex<Option<Instant>>,
     unreported: AtomicU64,
     is_counting: AtomicBool,
@@ -46,6 +50,7 @@ impl<'a> Runtime<'a> {
             jobs,
             threads: OnceLock::new(),
             watcher: None,
+            gauge: &|| Some(f64::INFINITY),
             last_poll: Mutex::new(None),
             unreported: AtomicU64::new(0),
             is_counting: AtomicBool::new(true),
@@ -55,6 +60,16 @@ impl<'a> Runtime<'a> {
 
     pub fn watched_by(self, watcher: Watcher<'a>) -> Self {
         Self { watcher: Some((watcher, thread::current().id())), ..self }
+    }
+
+    pub fn gauged_by(self, gauge: Gauge<'a>) -> Self {
+        Self { gauge, ..self }
+    }
+
+    /// The bytes left under the tightest limit. The system may grant more, and then kill the
+    /// process. Asking takes a fraction of a millisecond.
+    pub fn room(&self) -> Result<f64> {
+        (self.gauge)().ok_or(Error::Cancelled)
     }
 
     pub fn threads(&self) -> usize {

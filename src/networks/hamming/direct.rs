@@ -2,6 +2,7 @@
 
 use super::Scratch;
 use super::codes::Codes;
+use super::index::Fields;
 use super::segment::Window;
 use super::shortlist::Sink;
 use crate::error::{Result, filled};
@@ -33,6 +34,18 @@ impl Direct {
             }
         }
         Ok(Self { level, words: Frozen::new(words), symbols: Frozen::new(symbols) })
+    }
+
+    pub fn unpack(&self, fields: &Fields, lane: usize, rows: &mut [u64]) {
+        let words = self.words.iter().skip(32 * lane * fields.words);
+        rows.iter_mut().zip(words).for_each(|(to, &word)| *to = word);
+        let symbols = self.symbols.chunks(fields.width).skip(32 * lane);
+        for (row, symbols) in rows.chunks_mut(fields.words).zip(symbols) {
+            for (position, &symbol) in symbols.iter().enumerate() {
+                let (word, shift) = fields.locate(position);
+                row[word] |= u64::from(symbol) << shift;
+            }
+        }
     }
 
     pub fn scan(
@@ -67,6 +80,9 @@ impl Direct {
         sinks: &mut [impl Sink],
     ) -> Result<()> {
         for (row, sink) in sinks.iter_mut().enumerate() {
+            if sink.limit() == 0 {
+                continue;
+            }
             sink.reserve(tile.slots.len())?;
             match queries {
                 Codes::Bits(bits) => {

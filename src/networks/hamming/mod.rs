@@ -5,12 +5,15 @@
 //!
 //! [`Network`] is the first layer: it finds each query's nearest patterns, or its similarity to
 //! all of them. [`answers`] reads the later layers' fixed point off a nearest list, and
-//! [`Network::compete`] reaches it by running a [`MaxNet`].
+//! [`Network::compete`] reaches it by running a [`MaxNet`]. A search scans every pattern, unless
+//! an index (`index`) finds the same ones sooner.
 
 mod answers;
 mod codes;
 mod counter;
 mod direct;
+mod groups;
+mod index;
 mod maxnet;
 mod planes;
 mod radius;
@@ -22,8 +25,10 @@ mod tests;
 
 pub use answers::answers;
 pub use codes::Codes;
+pub use groups::groups;
 pub use maxnet::{Inhibition, MaxNet, Outcome};
-pub use radius::Ragged;
+pub use radius::{Pairs, Ragged};
+pub use search::Reach;
 pub use shortlist::{Shard, merge_nearest};
 
 use std::ops::Range;
@@ -31,8 +36,9 @@ use std::ops::Range;
 use crate::error::{Result, require};
 use crate::runtime::Runtime;
 use counter::Probe;
-use segment::{Layout, Segment};
-use shortlist::Sink;
+use index::Ledger;
+use segment::Segment;
+use shortlist::{Sink, Wanted};
 
 /// The most bits or symbols in a pattern.
 pub const WIDEST: usize = 1 << 24;
@@ -101,16 +107,32 @@ impl Network {
 
     /// The time that one query takes against every pattern, in multiply-adds.
     fn cost(&self) -> usize {
-        let cost = |segment: &Segment| {
-            let per_pattern = match (&*segment.layout, self.is_binary) {
-                (Layout::Planes(_), true) => 1 + self.width / 24,
-                (Layout::Planes(_), false) => 2 + self.width / 12,
-                (Layout::Direct(_), true) => 50 + self.width / 4,
-                (Layout::Direct(_), false) => 50 + self.width * 4,
-            };
-            2000 + 16 * self.width + segment.slots * per_pattern
-        };
-        self.segments.iter().map(cost).sum()
+        self.segments.iter().map(Segment::cost).sum()
+    }
+
+    /// The segments that are large enough for an index.
+    fn ledgers(&self) -> impl Iterator<Item = (&Segment, &Ledger)> {
+        self.segments.iter().filter_map(|segment| Some((segment, segment.ledger.as_deref()?)))
+    }
+
+    /// Records `count` queries that need every pattern at a distance under `limit`.
+    fn note(&self, limit: u32, count: usize) {
+        self.ledgers().for_each(|(own, ledger)| ledger.note(own, limit as usize - 1, count));
+    }
+
+    /// Builds the indexes that are due, now that `count` more such queries are to come.
+    fn expect(&self, runtime: &Runtime, wanted: Wanted, count: usize) -> Result<()> {
+        self.note(wanted.limit, count);
+        self.review(runtime)
+    }
+
+    fn review(&self, runtime: &Runtime) -> Result<()> {
+        self.ledgers().try_for_each(|(segment, ledger)| ledger.review(runtime, segment))
+    }
+
+    /// The memory that its indexes take.
+    pub fn index_bytes(&self) -> usize {
+        self.ledgers().filter_map(|(_, ledger)| ledger.index()).map(|index| index.bytes()).sum()
     }
 
     /// Offers each query's sink those of the `patterns` that lie under its limit, in index order.
@@ -124,12 +146,7 @@ impl Network {
     ) -> Result<()> {
         let mut first = 0;
         for segment in &self.segments {
-            let window = segment.window(first, &patterns);
-            match &*segment.layout {
-                _ if window.slots.is_empty() => {}
-                Layout::Planes(planes) => planes.scan(runtime, queries, &window, scratch, sinks)?,
-                Layout::Direct(direct) => direct.scan(runtime, queries, &window, scratch, sinks)?,
-            }
+            segment.scan(runtime, queries, &segment.window(first, &patterns), scratch, sinks)?;
             first += segment.patterns();
         }
         Ok(())

@@ -11,6 +11,7 @@
 use super::Scratch;
 use super::codes::{Bits, Codes};
 use super::counter::{self, BATCH, DEPTHS, Hit, Probe};
+use super::index::Fields;
 use super::segment::Window;
 use super::shortlist::Sink;
 use crate::error::{Result, filled};
@@ -41,7 +42,8 @@ pub struct Planes {
 }
 
 /// The symbols that occur, numbered from zero.
-struct Alphabet {
+#[derive(Clone)]
+pub struct Alphabet {
     letter_of: Vec<u8>,
     letters: usize,
 }
@@ -65,7 +67,7 @@ impl Alphabet {
     }
 
     #[inline(always)]
-    fn letter(&self, symbol: u32) -> Option<usize> {
+    pub fn letter(&self, symbol: u32) -> Option<usize> {
         self.letter_of.get(symbol as usize).filter(|&&at| at != NO_LETTER).map(|&at| at.into())
     }
 
@@ -148,6 +150,34 @@ impl Planes {
             for plane in self.planes_of(symbols.row(row)) {
                 block[self.data_offset(plane) + row / 32] |= 1 << (row % 32);
             }
+        }
+    }
+
+    pub fn fields(&self) -> Fields {
+        let letters = self.alphabet.as_ref().map_or(2, |alphabet| alphabet.letters);
+        Fields::new(self.width, letters as u64, self.alphabet.clone())
+    }
+
+    /// Undoes the packing of the 32 patterns that share a word of each plane.
+    pub fn unpack(&self, fields: &Fields, lane: usize, rows: &mut [u64]) {
+        let first = lane / self.plane_len * self.block_len + lane % self.plane_len;
+        let plane = |plane: usize| u64::from(self.blocks[first + self.data_offset(plane)]);
+        for (word, positions) in ranges(self.width, fields.per_word).enumerate() {
+            // Bit `b` of the words is gathered as a plane, and the planes are then transposed.
+            let mut square = [0; 32];
+            let mut mark = |bit: usize, plane: u64| square[bit % 32] |= plane << (bit & 32);
+            for (field, position) in positions.enumerate() {
+                let Some(Alphabet { letters, .. }) = self.alphabet else {
+                    mark(field, plane(position));
+                    continue;
+                };
+                for letter in 1..letters {
+                    let plane = plane(position * letters + letter);
+                    set_bits(letter as u64).for_each(|bit| mark(field * fields.bits + bit, plane));
+                }
+            }
+            transpose_halves(&mut square);
+            (0..32).for_each(|row| rows[row * fields.words + word] = square[row]);
         }
     }
 
@@ -240,6 +270,9 @@ impl Planes {
                 counter::sweep(self.level, self.depth, tile, self.block_len, probes, &mut on_hit);
             }
             outcome.clone()?;
+            if probes.iter().all(|probe| probe.is_done) {
+                break;
+            }
             unchecked += size_of_val(tile);
             if unchecked >= BYTES_PER_CHECK {
                 unchecked = 0;

@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use super::codes::Codes;
+use super::index::Route;
 use super::planes::LARGEST_BLOCK;
-use super::shortlist::{Key, Shortlist, Sink, distance_of, index_of, merge};
+use super::shortlist::{Key, Shortlist, Sink, Wanted, distance_of, index_of, merge};
 use super::{Network, Scratch};
 use crate::error::{Result, collected, copied, filled, require, reserve};
-use crate::runtime::{Runtime, ranges};
+use crate::runtime::{Disjoint, Runtime, ranges};
 
 /// Queries that share one pass over the patterns: enough to hide the time that memory takes.
 pub(super) const GROUP: usize = 32;
@@ -16,6 +17,15 @@ const GROUP_KEYS: usize = 1 << 14;
 /// Work in multiply-adds: that of a worthwhile task (40 µs), and of listing one pattern.
 const TASK_WORK: usize = 1 << 21;
 const KEY_WORK: usize = 1000;
+/// The most queries whose radii stand for those of a call.
+const SAMPLE: usize = 32;
+/// A call with this many queries for each of them first tries a sample, to learn if an index will pay.
+const QUERIES_PER_TRIAL: usize = 128;
+/// The distance and the index that fill a list which its reach has cut short.
+const NOBODY: (i64, i64) = (1 << 31, -1);
+
+/// Takes a row and its sorted list.
+pub(super) type Found<'a> = &'a (dyn Fn(usize, &[Key]) -> Result<()> + Sync);
 
 pub(super) struct Plan {
     work: usize,
@@ -31,11 +41,13 @@ struct Searcher {
     lists: Vec<Shortlist>,
 }
 
-/// What a search keeps: the nearest `most` patterns at distances under `limit`.
-#[derive(Clone, Copy)]
-pub(super) struct Wanted {
-    pub most: usize,
-    pub limit: u32,
+/// Which of a query's nearest patterns are listed.
+#[derive(Clone, Copy, Default)]
+pub struct Reach {
+    /// None beyond this distance.
+    pub radius: Option<usize>,
+    /// None that is this much further than the nearest.
+    pub margin: Option<usize>,
 }
 
 impl Network {
@@ -72,18 +84,18 @@ impl Network {
         lists.resize_with(lists.len().max(group.min(queries.rows())), Shortlist::default);
         for rows in ranges(queries.rows(), group) {
             let lists = &mut lists[..rows.len()];
-            lists.iter_mut().for_each(|list| list.restart(wanted.most, wanted.limit));
+            lists.iter_mut().for_each(|list| list.restart(wanted));
             self.scan(runtime, queries.slice(rows.clone()), patterns.clone(), scratch, lists)?;
             rows.zip(lists).try_for_each(|(row, list)| found(row, list.finish()?))?;
         }
-        if patterns.start == 0 {
+        if patterns.start == wanted.from {
             runtime.advance(queries.rows());
         }
         Ok(())
     }
 
     /// Every query's list, merged over the plan's shards. `admit` is told each part's length.
-    pub(super) fn lists(
+    fn merged_lists(
         &self,
         runtime: &Runtime,
         queries: Codes,
@@ -91,7 +103,8 @@ impl Network {
         plan: &Plan,
         admit: impl Fn(usize) -> Result<()> + Sync,
     ) -> Result<Vec<Vec<Key>>> {
-        let shards = ranges(self.patterns, plan.patterns);
+        let shards = ranges(self.patterns - wanted.from, plan.patterns)
+            .map(|shard| shard.start + wanted.from..shard.end + wanted.from);
         let mut parts = filled(&[shards.len(), queries.rows()], Vec::new())?;
         let tasks =
             (shards.zip(parts.chunks_mut(queries.rows().max(1)))).flat_map(|(patterns, lists)| {
@@ -119,6 +132,58 @@ impl Network {
         Ok(parts)
     }
 
+    /// Calls `found` once for each query, with its row and its sorted list. `admit` is told the
+    /// length of each list, or of each part of it, before that is kept.
+    pub(super) fn lists(
+        &self,
+        runtime: &Runtime,
+        queries: Codes,
+        wanted: Wanted,
+        admit: &(dyn Fn(usize) -> Result<()> + Sync),
+        found: Found,
+    ) -> Result<()> {
+        let Some(route) = Route::of(self, wanted) else {
+            return self.scanned_lists(runtime, queries, wanted, admit, found);
+        };
+        let left = route.lists(runtime, queries, &|row, keys| {
+            admit(keys.len()).and_then(|()| found(row, keys))
+        })?;
+        if left.is_empty() {
+            return Ok(());
+        }
+        let queries = queries.gathered(left.iter().copied())?;
+        self.scanned_lists(runtime, queries.codes(), wanted, admit, &|at, keys| {
+            found(left[at], keys)
+        })
+    }
+
+    fn scanned_lists(
+        &self,
+        runtime: &Runtime,
+        queries: Codes,
+        wanted: Wanted,
+        admit: &(dyn Fn(usize) -> Result<()> + Sync),
+        found: Found,
+    ) -> Result<()> {
+        let plan =
+            self.plan(runtime, queries.rows(), if wanted.is_radius() { 1 } else { wanted.most });
+        if plan.patterns < self.patterns {
+            let lists = self.merged_lists(runtime, queries, wanted, &plan, admit)?;
+            return lists.into_iter().enumerate().try_for_each(|(row, keys)| found(row, &keys));
+        }
+        runtime.for_each(
+            plan.work,
+            ranges(queries.rows(), plan.queries),
+            || Ok(Searcher::default()),
+            |searcher, rows| {
+                let task = (queries.slice(rows.clone()), wanted.from..self.patterns);
+                self.search(runtime, task, (wanted, plan.group), searcher, |at, keys| {
+                    admit(keys.len()).and_then(|()| found(rows.start + at, keys))
+                })
+            },
+        )
+    }
+
     pub fn require_neighbours(&self, k: usize) -> Result<()> {
         let stored = self.patterns;
         require!((1..=stored).contains(&k), "k must be from 1 to the {stored} patterns, not {k}");
@@ -130,36 +195,51 @@ impl Network {
         &self,
         runtime: &Runtime,
         queries: Codes,
-        k: usize,
+        (k, reach): (usize, Reach),
         distances: &mut [i64],
         indices: &mut [i64],
     ) -> Result<()> {
         self.require_comparable(queries)?;
         self.require_neighbours(k)?;
         assert!(distances.len() == queries.rows() * k && indices.len() == distances.len());
-        let wanted = Wanted { most: k, limit: self.width as u32 + 1 };
-        let plan = self.plan(runtime, queries.rows(), k);
-        if plan.patterns < self.patterns {
-            let lists = self.lists(runtime, queries, wanted, &plan, |_| Ok(()))?;
-            for (row, keys) in lists.iter().enumerate() {
-                unpack(keys, &mut distances[row * k..], &mut indices[row * k..]);
-            }
-            return Ok(());
+        let margin = reach.margin.map_or(u32::MAX, |margin| margin.clamp(1, self.width + 1) as u32);
+        let within = Wanted::within(reach.radius.unwrap_or(usize::MAX), self.width);
+        let (wanted, rows) = (Wanted { most: k, margin, ..within }, queries.rows());
+        let limit_of = |keys: &[Key]| {
+            let distance = |rank: usize| keys.get(rank).map(|&key| distance_of(key));
+            wanted.limit_after(distance(0), distance(k - 1))
+        };
+        // The radius that a query needs is known only from its answer.
+        let trials = (rows / QUERIES_PER_TRIAL).min(SAMPLE);
+        let is_tried = trials >= 4 && self.ledgers().next().is_some();
+        if is_tried {
+            let mut random = fastrand::Rng::with_seed(0);
+            let sample = queries.gathered((0..trials).map(|_| random.usize(..rows)))?;
+            let note = |_, keys: &[Key]| {
+                self.note(limit_of(keys), rows / trials);
+                Ok(())
+            };
+            runtime
+                .uncounted(|| self.lists(runtime, sample.codes(), wanted, &|_| Ok(()), &note))?;
         }
-        let outputs =
-            distances.chunks_mut(plan.queries * k).zip(indices.chunks_mut(plan.queries * k));
-        runtime.for_each(
-            plan.work,
-            ranges(queries.rows(), plan.queries).zip(outputs),
-            || Ok(Searcher::default()),
-            |searcher, (rows, (distances, indices))| {
-                let task = (queries.slice(rows), 0..self.patterns);
-                self.search(runtime, task, (wanted, plan.group), searcher, |row, keys| {
-                    unpack(keys, &mut distances[row * k..], &mut indices[row * k..]);
-                    Ok(())
-                })
-            },
-        )
+        self.review(runtime)?;
+        // It is odd, so that queries of two kinds in turn are both noted.
+        let stride = (rows / SAMPLE) | 1;
+        let (distances, indices) = (Disjoint::new(distances), Disjoint::new(indices));
+        self.lists(runtime, queries, wanted, &|_| Ok(()), &|row, keys| {
+            let (limit, cells) = (limit_of(keys), row * k..(row + 1) * k);
+            if !is_tried && row % stride == 0 {
+                self.note(limit, stride);
+            }
+            // SAFETY: each row is found once, so no other call has these cells.
+            let (distances, indices) =
+                unsafe { (distances.part(cells.clone()), indices.part(cells)) };
+            let listed =
+                keys.iter().rposition(|&key| distance_of(key) < limit).map_or(0, |at| at + 1);
+            unpack(&keys[..listed], distances, indices);
+            (listed..k).for_each(|rank| (distances[rank], indices[rank]) = NOBODY);
+            Ok(())
+        })
     }
 
     /// Fills a row for each query with its share of matching positions with every pattern.

@@ -6,9 +6,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::Scratch;
 use super::codes::Codes;
 use super::direct::Direct;
+use super::index::{Fields, Ledger};
 use super::planes::Planes;
+use super::shortlist::Sink;
 use crate::error::{Result, collected, require};
 use crate::runtime::Runtime;
 
@@ -16,6 +19,10 @@ use crate::runtime::Runtime;
 pub struct Segment {
     pub layout: Arc<Layout>,
     pub slots: usize,
+    pub width: usize,
+    is_binary: bool,
+    /// Its index covers the removed slots too, so a removal keeps it.
+    pub ledger: Option<Arc<Ledger>>,
     /// In rising order.
     removed: Arc<Vec<u32>>,
 }
@@ -32,7 +39,58 @@ impl Segment {
             Some(planes) => Layout::Planes(planes),
             None => Layout::Direct(Direct::new(runtime.level, codes)?),
         };
-        Ok(Self { layout: Arc::new(layout), slots: codes.rows(), removed: Arc::default() })
+        Ok(Self {
+            layout: Arc::new(layout),
+            slots: codes.rows(),
+            width: codes.width(),
+            is_binary: codes.is_binary(),
+            ledger: (codes.rows() >= Ledger::FEWEST_SLOTS).then(|| Arc::new(Ledger::new())),
+            removed: Arc::default(),
+        })
+    }
+
+    /// The time that one query's scan takes, in multiply-adds.
+    pub fn cost(&self) -> usize {
+        let per_pattern = match (&*self.layout, self.is_binary) {
+            (Layout::Planes(_), true) => 1 + self.width / 24,
+            (Layout::Planes(_), false) => 2 + self.width / 12,
+            (Layout::Direct(_), true) => 50 + self.width / 4,
+            (Layout::Direct(_), false) => 50 + self.width * 4,
+        };
+        2000 + 16 * self.width + self.slots * per_pattern
+    }
+
+    pub fn scan(
+        &self,
+        runtime: &Runtime,
+        queries: Codes,
+        window: &Window,
+        scratch: &mut Scratch,
+        sinks: &mut [impl Sink],
+    ) -> Result<()> {
+        match &*self.layout {
+            _ if window.slots.is_empty() => Ok(()),
+            Layout::Planes(planes) => planes.scan(runtime, queries, window, scratch, sinks),
+            Layout::Direct(direct) => direct.scan(runtime, queries, window, scratch, sinks),
+        }
+    }
+
+    /// How an index holds its patterns.
+    pub fn fields(&self) -> Fields {
+        match &*self.layout {
+            Layout::Planes(planes) => planes.fields(),
+            Layout::Direct(_) if self.is_binary => Fields::new(self.width, 2, None),
+            Layout::Direct(_) => Fields::new(self.width, 1 << 32, None),
+        }
+    }
+
+    /// Writes the 32 rows from slot `32 · lane` on. Those past the last slot are zeros.
+    pub fn unpack(&self, fields: &Fields, lane: usize, rows: &mut [u64]) {
+        rows.fill(0);
+        match &*self.layout {
+            Layout::Planes(planes) => planes.unpack(fields, lane, rows),
+            Layout::Direct(direct) => direct.unpack(fields, lane, rows),
+        }
     }
 
     /// The same packed run, with these slots removed and no others.

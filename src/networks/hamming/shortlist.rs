@@ -33,12 +33,42 @@ pub trait Sink {
     }
 }
 
+/// What a search keeps: the nearest `most` patterns at distances under `limit`.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub most: usize,
+    /// At least one.
+    pub limit: u32,
+    /// A pattern this much further than the nearest may be left out. At least one.
+    pub margin: u32,
+    /// Patterns with a lower index may be left out.
+    pub from: usize,
+}
+
+impl Wanted {
+    pub fn within(radius: usize, width: usize) -> Self {
+        Self { most: usize::MAX, limit: radius.min(width) as u32 + 1, margin: u32::MAX, from: 0 }
+    }
+
+    pub fn is_radius(&self) -> bool {
+        self.most == usize::MAX
+    }
+
+    /// The distances that still matter, given those of a list's first and `most`th patterns.
+    #[inline(always)]
+    pub fn limit_after(&self, first: Option<u32>, last: Option<u32>) -> u32 {
+        let beyond =
+            |distance: Option<u32>, by| distance.map_or(u32::MAX, |d| d.saturating_add(by));
+        self.limit.min(beyond(first, self.margin)).min(beyond(last, 1))
+    }
+}
+
 /// A distance above an index, so that the order of keys is nearest first, then lowest index.
 pub type Key = u64;
 
 const NO_INDEX: u32 = u32::MAX;
 
-fn key(distance: u32, index: u32) -> Key {
+pub fn key(distance: u32, index: u32) -> Key {
     Key::from(distance) << 32 | Key::from(index)
 }
 
@@ -51,7 +81,7 @@ pub fn index_of(key: Key) -> u32 {
 }
 
 /// Up to this length, passing a key through the whole list beats a mispredicted branch or two.
-const SHORT: usize = 24;
+pub const SHORT: usize = 24;
 
 /// The nearest `most` patterns under a limit.
 ///
@@ -62,15 +92,16 @@ pub struct Shortlist {
     keys: Vec<Key>,
     most: usize,
     limit: u32,
+    margin: u32,
     sort_at: usize,
     spare: Vec<Key>,
     starts: Vec<u32>,
 }
 
 impl Shortlist {
-    pub fn restart(&mut self, most: usize, limit: u32) {
+    pub fn restart(&mut self, Wanted { most, limit, margin, .. }: Wanted) {
         self.keys.clear();
-        (self.most, self.limit, self.sort_at) = (most, limit, most);
+        (self.most, self.limit, self.margin, self.sort_at) = (most, limit, margin, most);
         if most <= SHORT {
             self.keys.resize(most, key(limit, NO_INDEX));
         }
@@ -162,7 +193,8 @@ impl Sink for Shortlist {
             self.sort_at = self.most + self.most / 2;
         }
         // A later pattern at the last one's distance would lose the tie.
-        self.limit = distance_of(self.keys[self.most - 1]);
+        self.limit = distance_of(self.keys[self.most - 1])
+            .min(distance_of(self.keys[0]).saturating_add(self.margin));
         Ok(())
     }
 }

@@ -7,14 +7,14 @@ use crate::matrix::Matrix;
 use crate::testing::runtimes;
 
 /// Rows of symbols that are also bits when the alphabet is 0 and 1.
-struct Sample {
-    symbols: Vec<u32>,
+pub struct Sample {
+    pub symbols: Vec<u32>,
     bytes: Vec<u8>,
-    width: usize,
+    pub width: usize,
 }
 
 impl Sample {
-    fn new(symbols: Vec<u32>, width: usize) -> Self {
+    pub fn new(symbols: Vec<u32>, width: usize) -> Self {
         // The spare bits are set, since they must not count.
         let byte = |bits: &[u32]| {
             (0..8).fold(0, |byte, at| byte << 1 | bits.get(at).map_or(1, |&bit| bit as u8 & 1))
@@ -37,7 +37,7 @@ impl Sample {
         Self::new((0..rows * width).map(|_| 7 * random.u32(0..letters)).collect(), width)
     }
 
-    fn codes(&self, is_binary: bool) -> Codes<'_> {
+    pub fn codes(&self, is_binary: bool) -> Codes<'_> {
         match is_binary {
             true => {
                 Codes::bits(Matrix::new(&self.bytes, self.width.div_ceil(8)).unwrap(), self.width)
@@ -48,7 +48,7 @@ impl Sample {
     }
 
     /// For each query, every pattern's distance and index, sorted.
-    fn ranked(&self, queries: &Self) -> Vec<Vec<(i64, i64)>> {
+    pub fn ranked(&self, queries: &Self) -> Vec<Vec<(i64, i64)>> {
         let rank = |query: &[u32]| {
             let distance =
                 |row: &[u32]| row.iter().zip(query).filter(|(a, b)| a != b).count() as i64;
@@ -60,14 +60,16 @@ impl Sample {
     }
 }
 
-fn filled_lists(len: usize, fill: impl FnOnce(&mut [i64], &mut [i64])) -> (Vec<i64>, Vec<i64>) {
+pub fn filled_lists(len: usize, fill: impl FnOnce(&mut [i64], &mut [i64])) -> (Vec<i64>, Vec<i64>) {
     let (mut distances, mut indices) = (vec![i64::MIN; len], vec![i64::MIN; len]);
     fill(&mut distances, &mut indices);
     (distances, indices)
 }
 
 fn nearest(runtime: &Runtime, network: &Network, queries: Codes, k: usize) -> (Vec<i64>, Vec<i64>) {
-    filled_lists(queries.rows() * k, |d, i| network.nearest(runtime, queries, k, d, i).unwrap())
+    filled_lists(queries.rows() * k, |d, i| {
+        network.nearest(runtime, queries, (k, Reach::default()), d, i).unwrap()
+    })
 }
 
 fn assert_exact(patterns: &Sample, queries: &Sample, is_binary: bool, counts: &[usize]) {
@@ -272,7 +274,11 @@ fn mismatched_queries_and_counts_are_errors() {
     assert!(network.within(&runtime, wider.codes(true), 1, 99).is_err());
     assert!(network.within(&runtime, patterns.codes(false), 1, 99).is_err());
     for k in [0, 51, usize::MAX] {
-        assert!(network.nearest(&runtime, patterns.codes(true), k, &mut [], &mut []).is_err());
+        assert!(
+            network
+                .nearest(&runtime, patterns.codes(true), (k, Reach::default()), &mut [], &mut [])
+                .is_err()
+        );
     }
     assert!(Network::new(&runtime, patterns.codes(true).slice(0..0)).is_err());
     assert!(Codes::bits(Matrix::new(&[0, 0], 2).unwrap(), 8).is_err());

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from classicnets import _core
 from classicnets.core import validation
 from classicnets.core.errors import BadRowError, first_cells, first_of
 from classicnets.core.state import Array
@@ -96,6 +97,8 @@ def decode(patterns: Encoded, encoding: str) -> Array:
 
 def _cells(X: Any, *, exact: bool) -> Array:
     """`X` as an array, without letting NumPy turn numbers into text or round long integers."""
+    if type(X) is list and not exact and (points := _core.code_points(X)) is not None:
+        return points.view(f"U{points.shape[1]}")[:, 0]
     if validation.is_sparse(X):
         raise TypeError("X is sparse, but dense data is required. Use X.toarray().")
     if isinstance(X, str | bytes | Integral):
@@ -232,6 +235,9 @@ def _from_text(cells: Array, encoding: str, width: int | None) -> Encoded:
 def _characters(texts: Array, length: int | None) -> Array:
     """Equally long strings as rows of code points, or of bytes."""
     kind = texts.dtype.kind
+    points = None if kind in "SU" else _core.code_points(texts.tolist())
+    if points is not None and length in (None, points.shape[1]):
+        return points
     if kind in "SU":
         lengths = np.strings.str_len(texts)
     else:

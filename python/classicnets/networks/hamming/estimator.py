@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
 from classicnets.core import parameters, targets, validation
-from classicnets.core.estimator import Estimator, Fitted, updating
+from classicnets.core.estimator import Estimator, Fitted, progress, updating
 from classicnets.core.model import column_state
 from classicnets.core.parameters import Interval, StrOptions
 from classicnets.core.state import Array, State
@@ -166,6 +166,24 @@ class HammingNetwork(ClassifierMixin, Estimator[HammingModel]):
         `min_margin` positions further away.
         """
         return self._score(self.model_.match, X, max_distance, min_margin)
+
+    def pairs(self, radius: float) -> tuple[Array, Array, Array]:
+        """`(first, second, distance)` of the stored patterns at `radius` or nearer to each other.
+
+        Each pair comes once, with `first < second`, ordered by `first` and then by `second`.
+        """
+        model = self.model_
+        with progress(self, model.n_patterns, "pattern", delay=0.5) as call:
+            return model.pairs(radius, call)
+
+    def groups(self, radius: float) -> Array:
+        """Each stored pattern's group of near duplicates, numbered from 0 as they first appear.
+
+        Two patterns share a group if a chain of patterns joins them, in steps of `radius` or less.
+        """
+        model = self.model_
+        with progress(self, model.n_patterns, "pattern", delay=0.5) as call:
+            return model.groups(radius, call)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

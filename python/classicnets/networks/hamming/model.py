@@ -1,7 +1,7 @@
 """The fitted Hamming network: its stored patterns, and the searches over them."""
 
+import math
 from collections.abc import Mapping
-from itertools import pairwise
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
@@ -134,6 +134,18 @@ class HammingModel(StoredModel):
         """Lists of `k` patterns for encoded queries, or of all there are."""
         return self.engine(call).nearest(queries, min(k, self.n_patterns), call)
 
+    def contenders(
+        self, queries: Array, max_distance: float | None, min_margin: float, call: Call = DEFAULT
+    ) -> Lists:
+        """Lists for `lists.matches`. Patterns that cannot change its answer are not sought, and
+        stand there as index −1 at distance 2³¹."""
+        margin = math.ceil(min(min_margin, self.width + 1))
+        radius = None
+        if max_distance is not None:
+            radius = int(min(max_distance, self.width)) + max(margin - 1, 0)
+        k = min(2 if margin else 1, self.n_patterns)
+        return self.engine(call).nearest(queries, k, call, radius, margin or None)
+
     def kneighbors(self, X: Any, k: int, call: Call = DEFAULT) -> Lists:
         lists.require_count(k, self.n_patterns)
         return self.nearest(self.queries(X).codes, k, call)
@@ -160,12 +172,16 @@ class HammingModel(StoredModel):
         return self.engine(call).compete(queries, layer, float(rules.epsilon), count, call)
 
     def radius_neighbors(self, X: Any, radius: float, call: Call = DEFAULT) -> Lists:
-        lists.require_distance(radius, "radius")
-        queries, radius = self.queries(X).codes, int(min(radius, self.width))
-        # Asking the system takes longer than a small search.
-        room = memory.available()[0] if len(queries) * self.n_patterns > 2**24 else np.inf
-        distances, indices, bounds = self.engine(call).within(queries, radius, room, call)
-        return _split(distances, bounds), _split(indices, bounds)
+        radius, queries = self._whole_radius(radius), self.queries(X).codes
+        return self.engine(call).within(queries, radius, self._room(len(queries)), call)
+
+    def pairs(self, radius: float, call: Call = DEFAULT) -> tuple[Array, Array, Array]:
+        radius, room = self._whole_radius(radius), self._room(self.n_patterns)
+        return self.engine(call).pairs(self.codes, radius, room, call)
+
+    def groups(self, radius: float, call: Call = DEFAULT) -> Array:
+        radius = self._whole_radius(radius)
+        return _core.hamming_groups(self.codes, self.width, radius, call)
 
     def match(
         self, X: Any, max_distance: float | None, min_margin: float, call: Call = DEFAULT
@@ -173,7 +189,7 @@ class HammingModel(StoredModel):
         if max_distance is not None:
             lists.require_distance(max_distance, "max_distance")
         lists.require_distance(min_margin, "min_margin")
-        nearest = self.nearest(self.queries(X).codes, 2 if min_margin else 1, call)
+        nearest = self.contenders(self.queries(X).codes, max_distance, min_margin, call)
         return lists.matches(nearest, max_distance, min_margin)
 
     def output_columns(self, X: Any, request: Request, call: Call) -> Outputs:
@@ -193,7 +209,10 @@ class HammingModel(StoredModel):
             return lists.winners(self.nearest(self.queries(X).codes, 1, call))
         return lists.winners(self.answers(X, rules._replace(max_answers=1), call))
 
+    def _whole_radius(self, radius: float) -> int:
+        lists.require_distance(radius, "radius")
+        return int(min(radius, self.width))
 
-def _split(values: Array, bounds: Array) -> Array:
-    parts = (values[start:end] for start, end in pairwise(bounds.tolist()))
-    return np.fromiter(parts, object, len(bounds) - 1)
+    def _room(self, queries: int) -> float:
+        # Asking the system takes longer than a small search.
+        return memory.available()[0] if queries * self.n_patterns > 2**24 else np.inf
