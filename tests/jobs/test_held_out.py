@@ -130,3 +130,11 @@ def test_the_spread_curves_labels_stay_apart(ratio):
     labels = [t for t in ax.get_xticklabels(which="both") if low <= t.get_position()[0] <= high]
     boxes = [label.get_window_extent() for label in labels if label.get_text()]
     assert len(boxes) >= 2 and all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_copy_that_cannot_be_fitted_costs_only_its_picture():
+    network = MLPRegressor(max_iter=2, early_stopping=True).fit(X[:11], NOISE[:11])
+    with pytest.warns(UserWarning, match="lacks held-out rows"):
+        (ax,) = plot.summary(network, X[:11], NOISE[:11], figure=Figure())
+    assert ax.get_title() == "Training"

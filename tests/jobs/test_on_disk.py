@@ -112,7 +112,13 @@ def test_the_size_decides_and_other_networks_are_told(folder, monkeypatch):  # n
     assert "temporary file" in text and "held out to stop early:\nRows: 5" in text
     assert "held out to stop early" in (folder / "fit.svg").read_text("utf-8")
     for command in (f"{FIT} --set solver=lbfgs", "fit pnn rows.csv --target kind -o model"):
-        assert "the container's limit leaves. Only mlp-classifier" in refused(command)
+        assert "container's limit leaves. Use fewer rows or columns. Only mlp-" in refused(command)
+
+
+def test_cells_that_fit_without_their_copies_are_refused(monkeypatch):
+    pl.DataFrame(np.random.default_rng(0).random((150_000, 8))).write_parquet("rows.parquet")
+    monkeypatch.setattr(memory, "available", lambda: (18e6, "ulimit -d"))
+    assert "on 150,000 rows in memory would need" in refused("fit som rows.parquet -o model")
 
 
 @pytest.mark.parametrize(

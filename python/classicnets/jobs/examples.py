@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from classicnets.core import frames, profile, registry, validation
+from classicnets.core import frames, memory, profile, registry, validation
 from classicnets.core.calls import DEFAULT
 from classicnets.core.errors import RemediableError
 from classicnets.core.recipe import Recipe
@@ -120,6 +120,9 @@ class Examples:
             examples = replace(self, frame=gaps.filled(self.frame, self.block))
         if registry.of(estimator).reads == "patterns":
             return _fit_patterns(estimator, examples, everything)
+        # A network makes two copies at least, and Polars would abort for want of the first.
+        size = 2 * examples.frame.estimated_size()
+        memory.require_memory(size, f"Training on {len(self):,} rows in memory")
         with located(examples.block, examples.frame.columns):
             estimator.fit(examples.frame, examples.y)
         return {}

@@ -97,6 +97,7 @@ def _read(
 ) -> tuple[Rows, int, dict[int, str]]:
     """The rows that have a target, the count of all, and why some columns are left out."""
     kind, unused = registry.of(estimator), {*targets, *table.find_listed(plan.ignore)}
+    # A wrong name is better known before the reading.
     table.find_listed(plan.categorical)
     asked = table.find_listed(plan.columns)
     positions = [at for at in asked or table.every_column() if at not in unused]

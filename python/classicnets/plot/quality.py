@@ -30,6 +30,7 @@ def _predicted(trial: Trial, *, ax: Axes) -> Axes:
         for at, colour in enumerate(style.colours(len(names)))
     ]
     _diagonal(ax, truth[0, 0])
+    ax.locator_params(nbins=5)
     if 1 < len(names) <= len(style.PALETTE):
         style.legend(ax, dots, names, inside="upper left")
     style.name_axes(ax, [names[0] if len(names) == 1 else "target", "prediction"])

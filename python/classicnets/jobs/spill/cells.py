@@ -21,8 +21,8 @@ from classicnets.tables.reading import Block, Table
 # Training in memory takes a few times the cells' size, so they move to disk at this share of the
 # memory that there is. Past the second limit memory would gain little, however much there is.
 _COMFORTABLE_SHARE, _MOST_BYTES_HELD = 1 / 8, 1 << 29
-# Any network needs the cells and a typed copy at once.
-_POSSIBLE_SHARE = 1 / 2
+# Any network needs the cells and a typed copy at once, which for text is half their size.
+_POSSIBLE_SHARE = 2 / 3
 SAMPLE_CELLS, _FEWEST_SAMPLED = 1 << 21, 1000
 _MOST_PIECES, _MOST_CLASSES = 64, 1 << 16
 _ON_DISK = "Only mlp-classifier and mlp-regressor, with solver adam or sgd, can train from disk."
@@ -52,10 +52,10 @@ def gathered(
     else:
         return table.joined(held)
     if not can_spill:
-        advice = "Let it train from disk." if takes_buffers(estimator) else _ON_DISK
+        advice = "Or train from disk." if takes_buffers(estimator) else _ON_DISK
         raise MemoryError(
-            f"The first {sum(map(len, held)):,} rows of {table.source} fill half of the "
-            f"{room / 1e9:.3g} GB that {bound} leaves. {advice} Or use fewer rows or columns."
+            f"The first {sum(map(len, held)):,} rows of {table.source} fill most of the "
+            f"{room / 1e9:.3g} GB that {bound} leaves. Use fewer rows or columns. {advice}"
         )
     label = targets[0] if registry.of(estimator).target == "labels" else None
     cells = SpilledCells(table, label, files.enter_context(Scratch(plan.scratch_folder)))
