@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from classicnets import plot as plot
     from classicnets import som_pak as som_pak
     from classicnets.core.surprises import UnseenValueWarning as UnseenValueWarning
+    from classicnets.jobs.drift import drift as drift
     from classicnets.jobs.model import TableModel as TableModel
     from classicnets.model_file import load as load
     from classicnets.model_file import save as save
@@ -38,6 +39,7 @@ _HOMES = {
     **{kind.class_name: f"networks.{kind.estimator.rpartition('.')[0]}" for kind in KINDS},
     "TableModel": "jobs.model",
     "UnseenValueWarning": "core.surprises",
+    "drift": "jobs.drift",
     "load": "model_file",
     "maxnet": "networks.hamming.competition",
     "save": "model_file",

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod call;
+mod drift;
 mod hamming;
 mod input;
 mod mlp;
@@ -54,6 +55,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     scaling::register(module)?;
     sharing::register(module)?;
     input::register(module)?;
+    drift::register(module)?;
     mlp::register(module)?;
     radial::register(module)?;
     som::register(module)?;

@@ -2,6 +2,7 @@
 
 pub mod coding;
 pub mod copies;
+pub mod drift;
 pub mod features;
 pub mod knots;
 pub mod ramps;

@@ -138,3 +138,13 @@ def test_a_table_model_scores_a_mixed_frame():
     network = cn.SOM((3, 3)).fit(FRAME)
     lazy = predict(cn.TableModel.around(network), partitioned(FRAME.iloc[:, ::-1]))
     assert_same(lazy, network.predict(FRAME))
+
+
+@pytest.mark.parametrize("model", [cn.SOMClassifier(n_epochs=1), cn.MLPClassifier(4, max_iter=1)])
+def test_the_blocks_give_the_histograms_of_one_process(model):
+    y, weights = np.arange(600) % 2, np.arange(600) % 5
+    expected = clone(model).fit(FRAME, y, sample_weight=weights).model_.histograms
+    found = fit(clone(model), partitioned(FRAME), y, weights, buffer_size=9000).model_.histograms
+    assert found.rows == 480
+    for name in ("scales", "bins", "counts", "totals"):
+        assert_allclose(getattr(found, name), getattr(expected, name), 1e-9, err_msg=name)

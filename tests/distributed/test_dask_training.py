@@ -37,7 +37,7 @@ def assert_maps_alike(model, rows, y, weights):
     trained = fit(model, cut(rows), lazy_y, weights)
     assert trained is model and trained.model_.state().keys() == whole.model_.state().keys()
     assert_same_recipe(trained.model_.recipe, whole.model_.recipe)
-    for name, expected in whole.model_.state(without=["recipe"]).items():
+    for name, expected in whole.model_.state(without=["recipe", "histograms"]).items():
         if isinstance(expected, np.ndarray) and expected.dtype.kind == "f":
             assert_allclose(
                 getattr(trained.model_, name), expected, 1e-6, 1e-6, err_msg=name, strict=True

@@ -11,6 +11,7 @@ import numpy as np
 
 from classicnets.core import registry, validation
 from classicnets.core.calls import DEFAULT, Call
+from classicnets.core.histograms import Histograms
 from classicnets.core.inputs import Inputs
 from classicnets.core.recipe import Recipe
 from classicnets.core.state import Array, Count, Part, Record, Shaped, Sizes, State
@@ -59,6 +60,8 @@ class Model(Record):
     column_labels: Annotated[Array | None, _NAMES] = None
     # None where the weights were given and not trained: the columns are then the features.
     recipe: Annotated[Recipe | None, Part(Recipe)] = None
+    # Of the training rows, to tell drift by.
+    histograms: Annotated[Histograms | None, Part(Histograms)] = None
 
     def pack(self, call: Call) -> Any:
         raise NotImplementedError

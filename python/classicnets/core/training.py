@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 from classicnets.core import frames, profile, registry, validation
 from classicnets.core.calls import Call
 from classicnets.core.errors import BadRowError
+from classicnets.core.histograms import Histograms
 from classicnets.core.inputs import Coded, Inputs
 from classicnets.core.model import Model, column_state
 from classicnets.core.recipe import LazyFeatures, blamed
-from classicnets.core.state import State
+from classicnets.core.state import Array, State
 from classicnets.core.surprises import Surprises
 
 if TYPE_CHECKING:
@@ -43,11 +44,34 @@ def training_table(
     marks: profile.Marks | None = None,
 ) -> tuple[Any, State]:
     """As `training_rows`, but the coded matrix."""
+    call = (estimator.n_jobs, None)
     if earlier is not None:
         state = {name: getattr(earlier, name) for name in Model.declared}
-        return _further_table(estimator, earlier.inputs, state, X), state
+        coded = _further_table(estimator, earlier.inputs, state, X)
+        if earlier.histograms and not validation.is_sparse(coded):
+            state["histograms"] = earlier.histograms.continued(_counted(coded, sample_weight), call)
+        return coded, state
     if isinstance(X, Coded) and X.fields is not None:
-        return X.rows, dict(X.fields)
+        coded, state = X.rows, dict(X.fields)
+    else:
+        coded, state = _first_table(estimator, X, sample_weight, marks)
+    # A sample of rows that are elsewhere comes with the histograms of them all.
+    if state["recipe"] and not state.get("histograms") and len(coded):
+        state["histograms"] = Histograms.of(_counted(coded, sample_weight), state["recipe"], call)
+    return coded, state
+
+
+def _counted(coded: Array, sample_weight: Any) -> Array:
+    """The rows of positive weight. Rows to be scored have no weights, so each counts once."""
+    if sample_weight is None:
+        return coded
+    weights = validation.sample_weights(sample_weight, len(coded))
+    return coded if weights.all() else coded[weights > 0]
+
+
+def _first_table(
+    estimator: "Estimator[Any]", X: Any, sample_weight: Any, marks: profile.Marks | None
+) -> tuple[Any, State]:
     kind, call = registry.of(estimator).model_class(), (estimator.n_jobs, None)
     if frames.is_numeric(X):
         coded = validation.matrix(X, "X", sparse=kind.reads_rows)

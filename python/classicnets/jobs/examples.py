@@ -13,7 +13,7 @@ from classicnets.core.errors import RemediableError
 from classicnets.core.recipe import Recipe
 from classicnets.core.state import Array, State
 from classicnets.core.surprises import Surprises
-from classicnets.jobs import columns, gaps, inference, labels, selection, splits
+from classicnets.jobs import columns, drift, gaps, inference, labels, selection, splits
 from classicnets.jobs.descriptions import PATTERN_KINDS
 from classicnets.jobs.scorer import Scorer, located
 from classicnets.tables.dtypes import is_text
@@ -118,14 +118,19 @@ class Examples:
         examples = self
         if missing == "median" and self.kinds[0] not in PATTERN_KINDS:
             examples = replace(self, frame=gaps.filled(self.frame, self.block))
+        added: State = {}
         if registry.of(estimator).reads == "patterns":
-            return _fit_patterns(estimator, examples, everything)
-        # A network makes two copies at least, and Polars would abort for want of the first.
-        size = 2 * examples.frame.estimated_size()
-        memory.require_memory(size, f"Training on {len(self):,} rows in memory")
-        with located(examples.block, examples.frame.columns):
-            estimator.fit(examples.frame, examples.y)
-        return {}
+            added = _fit_patterns(estimator, examples, everything)
+        else:
+            # A network makes two copies at least, and Polars would abort for want of the first.
+            size = 2 * examples.frame.estimated_size()
+            memory.require_memory(size, f"Training on {len(self):,} rows in memory")
+            with located(examples.block, examples.frame.columns):
+                estimator.fit(examples.frame, examples.y)
+        if "recipe" in added or examples is not self:
+            recipe = added.get("recipe") or estimator.model_.recipe
+            estimator.model_ = drift.profiled(estimator.model_, recipe, self.frame)
+        return added
 
     def input_of(self, scorer: Scorer) -> Any:
         """Gaps have been dealt with, and a held-out row may well have a category of its own."""

@@ -134,24 +134,29 @@ class Scorer:
 
     def encode(self, X: Any, surprises: Surprises) -> Any:
         """A frame, dicts or an array as the model takes them."""
+        return self.encoded_whole(X, surprises).rows
+
+    def encoded_whole(self, X: Any, surprises: Surprises) -> Encoded:
         if isinstance(X, Coded):
-            return X
+            return Encoded(X, X.rows)
         if frames.is_records(X, by_name=True):
             table: Table = RecordTable([X] if self._is_one_row(X) else X, self.schema.names)
         elif not frames.is_numeric(X) or validation.column_labels(X) is not None:
             table = FrameTable(X)
         elif self.schema.pattern_kind:
-            return X
+            return Encoded(X, None)
         else:
             rows, given = self._matrix(X), list(self.schema.names)
             if not self.schema.reading.na:
                 self.recipe.note_gaps(rows, surprises, self.call)
                 block = Block(Table("X", given), pl.DataFrame(), counted(0, len(rows)))
-                return self._settled(rows, [], block, range(len(given)), surprises)
+                return Encoded(self._settled(rows, [], block, range(len(given)), surprises), rows)
             table = FrameTable(pl.DataFrame(rows, given, orient="row"))
         positions = self.schema.locate(table)
         self.schema.prepare(table, positions)
-        return self.rows(next(table.blocks(positions)), positions, surprises)
+        block = next(table.blocks(positions))
+        typed = columns.typed(block, positions, self.kinds)
+        return self.encoded(typed, block, positions, surprises)
 
     def rows(self, block: Block, positions: Sequence[int], surprises: Surprises) -> Any:
         """The model's input from its columns, which are at `positions` in the block's table."""
@@ -200,7 +205,9 @@ class Scorer:
         if self.trained.kind.reads == "patterns":
             with located(block, self._coded_positions(positions)):
                 return recipe.features(coded, self.call)
-        return Coded(coded, {name: getattr(self.model, name) for name in Model.declared})
+        # A fit on these rows keeps the recipe, but has rows of its own.
+        fields = {name: getattr(self.model, name) for name in Model.declared}
+        return Coded(coded, fields | {"histograms": None})
 
     def _gap_errors(
         self, coded: Array, typed: list[pl.Series], block: Block, positions: Sequence[int]

@@ -9,6 +9,7 @@ import numpy as np
 from classicnets import _core
 from classicnets.core import profile, scaling
 from classicnets.core.calls import Call
+from classicnets.core.histograms import Histograms
 from classicnets.core.inputs import Coded
 from classicnets.core.profile import Profile
 from classicnets.core.recipe import Recipe
@@ -59,7 +60,10 @@ class Buffers(Supplier):
         call = (estimator.n_jobs, None)
         self._fields = fields | {"recipe": self._recipe(call, robust=estimator.scale == "robust")}
         features, values, counts = [], [], np.zeros(0 if classes is None else len(classes))
+        recipe, seen = self._fields["recipe"], None
         for rows in each_buffer(share):
+            unfilled = for_network(rows, columns, recipe, "pass")
+            seen = (seen or Histograms.around(unfilled, recipe)).plus(unfilled, call)
             X, y, _ = self._buffer(rows)
             encoded = further_rows(estimator, self._fields, X, "X")
             features.append(np.array(scaling.Columns.of(encoded, None, call)))
@@ -67,6 +71,7 @@ class Buffers(Supplier):
                 values.append(np.array(scaling.Columns.of(y, None, call)))
             else:
                 counts += np.bincount(rows["label"], minlength=len(classes))
+        self._fields["histograms"] = seen
         self.columns, self.target_columns = _merged(features), _merged(values) if values else None
         self.classes = None if classes is None else classes[counts > 0]
         self.class_weights = None if classes is None else counts[counts > 0]

@@ -191,7 +191,7 @@ class MultilayerPerceptron(LayeredNetwork[M]):
             check_random_state(self.random_state),
         )
         if earlier:
-            state, outputs = earlier.state(), earlier.n_outputs
+            state, outputs = earlier.state() | state, earlier.n_outputs
             if hidden != (known := [len(bias) for bias in earlier.intercepts[:-1]]):
                 raise ValueError(
                     f"hidden_layer_sizes is {hidden}, but the fitted network has {known}."

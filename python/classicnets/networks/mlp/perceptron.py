@@ -144,7 +144,7 @@ class Perceptron(ClassifierMixin, LayeredNetwork[PerceptronModel]):
         weights = validation.sample_weights(sample_weight, rows.shape[0])
         present, codes = targets.labels(y, rows.shape[0])
         if earlier:
-            state = earlier.state()
+            state = earlier.state() | state
         else:
             classes = present if classes is None else targets.labels(classes, None, "classes")[0]
             zeros = np.zeros((rows.shape[1], neurons_for(classes)), rows.dtype)

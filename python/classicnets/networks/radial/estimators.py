@@ -241,12 +241,13 @@ class PNNClassifier(ClassifierMixin, RadialNetwork[PNNModel]):
                 added |= state | self._by_class(len(classes)) | {"classes": classes}
                 return self._start(PNNModel, added)
             store, rows = earlier.appended(added, classes), added["patterns"]
+            seen = {"histograms": state["histograms"]}
             if self._names_classes:
-                model = earlier.following(store, {})
+                model = earlier.following(store, seen)
                 return self._go_on(model.following(store, self._by_class(len(model.classes))), rows)
             # Nothing here needs the classes counted, which would mean sorting them.
             by_class = {"costs": None} if self.priors else {"costs": None, "priors": None}
-            return self._go_on(earlier.following(store, by_class, ["priors"]), rows)
+            return self._go_on(earlier.following(store, seen | by_class, ["priors"]), rows)
 
     def _without(self, model: PNNModel, indices: Array) -> PNNModel:
         if model.costs is None and model.priors is None:
@@ -348,7 +349,8 @@ class GRNNRegressor(RegressorMixin, RadialNetwork[GRNNModel]):
             if earlier is None:
                 added |= state | {"flat_output": is_flat}
                 return self._start(GRNNModel, added)
-            return self._go_on(earlier.following(earlier.appended(added), {}), added["patterns"])
+            model = earlier.following(earlier.appended(added), {"histograms": state["histograms"]})
+            return self._go_on(model, added["patterns"])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

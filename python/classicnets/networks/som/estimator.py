@@ -158,4 +158,6 @@ class KohonenMap(Estimator[M]):
         most = np.inf if self.algorithm == "online" else PIECE_CELLS
         rows, state = training_rows(self, X, earlier, sample_weight, marks, most)
         weights = validation.sample_weights(sample_weight, len(rows))
-        return LocalRows.of(rows, weights, self._quietly), earlier.state() if earlier else state
+        return LocalRows.of(rows, weights, self._quietly), (
+            earlier.state() if earlier else {}
+        ) | state

@@ -9,6 +9,7 @@ from dask.base import compute
 
 from classicnets.core import frames, profile, registry, training, validation
 from classicnets.core.calls import ONE_THREAD
+from classicnets.core.histograms import SAMPLED, Histograms
 from classicnets.core.inputs import Coded
 from classicnets.core.model import Model, column_state
 from classicnets.core.profile import Columns, Profile
@@ -59,7 +60,7 @@ def through_recipe(
         Surprises.merged(found).warn(earlier.inputs.known)
     else:
         fields, dtypes = _learnt(kind, data, marks, getattr(estimator, "scale", None) == "robust")
-    return data.through(parcel(_Reader, kind, fields, np.result_type(*set(dtypes)))), fields
+    return _through(data, kind, fields, dtypes), fields
 
 
 def _met(block: Block, inputs: Any) -> tuple[Any, Surprises]:
@@ -88,9 +89,26 @@ def _learnt(
     )
     counted = [part.counted for part in each]
     validation.require_some_weight(any(counted))
+    dtypes = tuple(part.dtype for part in each)
     if whole is not None:
         fields["recipe"] = _recipe(whole, data, counted, marks, kind.takes_gaps)
-    return fields, tuple(part.dtype for part in each)
+        fields["histograms"] = _histograms(_through(data, kind, fields, dtypes), counted)
+    return fields, dtypes
+
+
+def _through(data: Dataset, kind: type[Model], fields: State, dtypes: tuple[Any, ...]) -> Dataset:
+    return data.through(parcel(_Reader, kind, dict(fields), np.result_type(*set(dtypes))))
+
+
+def _histograms(data: Dataset, counted: list[int]) -> Histograms:
+    sample = data.at_ranks(counted, profile.spread_ranks(sum(counted), SAMPLED), targets=False).X
+    blank = Histograms.around(sample.rows, sample.fields["recipe"])
+    parts = data.each(partial(_counted_into, blank), targets=False)
+    return compute(merged(task(Histograms.merged), parts))[0]
+
+
+def _counted_into(blank: Histograms, block: Block) -> Histograms:
+    return blank.plus(block.X.rows[block.weights > 0], ONE_THREAD)
 
 
 def _columns(data: Dataset) -> Columns:

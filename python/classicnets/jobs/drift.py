@@ -1,0 +1,199 @@
+"""Which columns have moved since training, in words and in the data's own units."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from classicnets import _core
+from classicnets.core import frames
+from classicnets.core.calls import DEFAULT
+from classicnets.core.histograms import Histograms
+from classicnets.core.model import Model, Wrapper, unwrapped
+from classicnets.core.recipe import POOLED, Recipe
+from classicnets.core.surprises import Surprises
+from classicnets.jobs.scorer import Scorer
+
+# Fewer rows than this are a trial or a request, and not a feed.
+SIZEABLE = 100
+_SHOWN_LEVELS = 3
+_WORDS = {
+    "higher": "is higher",
+    "lower": "is lower",
+    "wider": "is more spread out",
+    "narrower": "is less spread out",
+}
+_DATE_WORDS = {"lower": "has dates before training's", "higher": "has dates a century ahead"}
+
+
+class Finding(NamedTuple):
+    column: str
+    drifted: bool
+    # Missing or unseen in most rows, as it was not in training.
+    broken: bool
+    # Follows the column's name in a sentence.
+    change: str | None
+    effect_size: float | None
+    # What the values are like.
+    now: str
+    training: str
+    # Shares of the rows, unseen categories included.
+    missing_now: float | None
+    missing_training: float | None
+
+
+_FRAME = {
+    **{"column": pl.String, "drifted": pl.Boolean, "broken": pl.Boolean, "change": pl.String},
+    **{"effect_size": pl.Float64, "now": pl.String, "training": pl.String},
+    **{"missing_now": pl.Float64, "missing_training": pl.Float64},
+}
+
+
+def drift(model: Any, X: Any) -> pl.DataFrame:
+    """Compare the columns of X with those that `model` was trained on.
+
+    A column has drifted if it differs by more than chance explains, and by enough to matter.
+    Columns go by name, and others are ignored. Raises ValueError if the model has no profile of
+    its training rows.
+
+    Returns
+    -------
+    A Polars frame with a row for each of the model's columns:
+
+    column : its name.
+    drifted, change, effect_size : whether it has moved, how in words, and Cohen's h.
+    broken : whether it is missing or unseen in most rows, as it was not in training.
+    now, training : its mean and range, or its commonest levels, in X and in training.
+    missing_now, missing_training : the share of rows in which it is missing or unseen.
+    """
+    from classicnets.core.estimator import trained
+
+    estimator, table = unwrapped(model), model.table_state() if isinstance(model, Wrapper) else None
+    # The one rule that every network with columns can follow, and that refuses no gap.
+    scorer = replace(Scorer.of(trained(estimator), table), missing="median")
+    if reason := unavailable(scorer):
+        raise ValueError(reason)
+    coded = scorer.encoded_whole(X, Surprises()).coded
+    assert scorer.model.histograms and coded is not None
+    seen = scorer.model.histograms.blank().plus(coded, (estimator.n_jobs, None))
+    return pl.DataFrame(findings(scorer, seen), _FRAME, orient="row")
+
+
+def unavailable(scorer: Scorer) -> str | None:
+    """Why drift cannot be told for this model, if it cannot."""
+    if scorer.model.histograms:
+        return None
+    if scorer.trained.kind.reads == "patterns" and not scorer.schema.recipe:
+        return (
+            "Drift cannot be checked: the model takes patterns, which have no columns to profile."
+        )
+    return (
+        "Drift cannot be checked: the model has no profile of its training columns. One from "
+        "version 0.1.0, from a sparse matrix or from given weights has none: fit it again, on a "
+        "table or a dense array."
+    )
+
+
+def profiled(model: Model, recipe: Recipe, frame: pl.DataFrame) -> Model:
+    """With the profile of `frame`, where the network saw it with its gaps filled, or as bits."""
+    coded = recipe.coded(next(frames.opened(frame).blocks(frames.EVERY_ROW)), Surprises(), DEFAULT)
+    return model.replace(histograms=Histograms.of(coded, recipe, DEFAULT))
+
+
+def findings(scorer: Scorer, seen: Histograms) -> list[Finding]:
+    """One for each column. A column of lists has that of the element which has moved most."""
+    recipe, trained = scorer.recipe, scorer.model.histograms
+    assert trained
+    levels = _levels(recipe, trained)
+    weight = 1 - trained.repeats / max(trained.rows, 1)
+    is_date = (recipe.kinds[recipe.sources] == "date").tolist()
+    moved = _core.compare_histograms(
+        trained.counted, weight, seen.counted, trained.scales, is_date, levels
+    )
+    moved.sort(key=lambda found: (found[1] == "gaps", found[2]))
+    worst = {int(recipe.sources[found[0]]): found for found in moved}
+    listed = []
+    for column, name in enumerate(scorer.schema.names):
+        at, how, size, level = worst.get(column, (int(recipe.firsts[column]), "", None, 0))
+        now, then = _Column(recipe, seen, at), _Column(recipe, trained, at)
+        expected = then.missing + levels[at][1]
+        is_broken = how == "gaps" and seen.rows >= SIZEABLE and now.missing > 0.5 >= expected
+        change = _change(how, level, now, then) if how else None
+        shares = (now.missing if seen.rows else None, then.missing)
+        listed.append(
+            Finding(name, bool(how), is_broken, change, size, str(now), str(then), *shares)
+        )
+    return listed
+
+
+def _levels(recipe: Recipe, trained: Histograms) -> list[tuple[int, float]]:
+    """Each column's named levels, and how often a fresh row may have a new one.
+
+    That is about as often as training had a level only once (Good and Turing). To be safe, those
+    that it had twice count too, and so does every pooled spelling.
+    """
+    found, cases = [(0, 0.0)] * len(recipe.levels), max(trained.rows - trained.repeats, 1)
+    for at, spellings in recipe.known_spellings.items():
+        named = int(recipe.levels[at] - (recipe.categories(at)[-1] == POOLED))
+        counts = trained.column(at)[1:][:named] * cases / max(trained.rows, 1)
+        pooled = sum(level == named for level in spellings.values())
+        found[at] = named, (pooled + int((counts < 2.5).sum())) / cases
+    return found
+
+
+class _Column:
+    """What a histogram shows of one column of the coded matrix."""
+
+    def __init__(self, recipe: Recipe, histograms: Histograms, at: int) -> None:
+        source, counts = recipe.sources[at], histograms.column(at)
+        self.kind, self.names = recipe.kinds[source], recipe.categories(at)
+        self.element = f"element {at - recipe.firsts[source]}: " * (self.kind == "vector")
+        self.present = histograms.rows - counts[0]
+        self.missing = float(counts[0] / max(histograms.rows, 1))
+        self.shares = counts[1:][: len(self.names)] / max(histograms.rows, 1)
+        self.sum, self.low, self.high = histograms.totals[at].tolist()
+
+    def __str__(self) -> str:
+        if not self.present:
+            return "no values"
+        if self.kind == "category":
+            commonest = np.argsort(-self.shares, kind="stable")[:_SHOWN_LEVELS]
+            shown = (level for level in commonest if self.shares[level])
+            return ", ".join(f"{self.names[at]} {_percent(self.shares[at])}" for at in shown)
+        if self.kind == "flag":
+            return f"{_percent(self.sum / self.present)} true"
+        low, high, mean = map(self._worded, (self.low, self.high, self.sum / self.present))
+        if self.low == self.high:
+            return f"{self.element}always {low}"
+        span = f"{low} to {high}"
+        return span if self.kind == "date" else f"{self.element}mean {mean} ({span})"
+
+    def _worded(self, value: float) -> str:
+        if self.kind == "date":
+            return str(np.datetime64(int(np.clip(np.floor(value), -1e15, 1e15)), "D"))
+        if self.kind == "duration":
+            units = (("days", 1), ("h", 24), ("min", 1440), ("s", 86_400))
+            unit, count = next((u for u in units if abs(value) * u[1] >= 2), units[-1])
+            return f"{_number(value * count)} {unit}"
+        return _number(value)
+
+
+def _change(how: str, level: int, now: _Column, then: _Column) -> str:
+    if how == "gaps":
+        what = "missing or unseen" if now.kind == "category" else "missing"
+        shares = now.missing, then.missing
+    elif how == "levels":
+        what, shares = repr(now.names[level]), (now.shares[level], then.shares[level])
+    else:
+        words = _DATE_WORDS if now.kind == "date" else _WORDS
+        return f"{words[how]}: {now}, against {str(then).removeprefix(then.element)} in training"
+    return f"is {what} in {_percent(shares[0])} of rows, against {_percent(shares[1])} in training"
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%" if share >= 0.1 else f"{100 * share:.2g}%"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value + 0.0:.4g}"
