@@ -136,18 +136,31 @@ impl Som {
         Ok((PyArray1::from_vec(py, units), PyArray1::from_vec(py, distances)))
     }
 
-    fn normality<'py>(
+    fn moments<'py>(
         &self,
         py: Python<'py>,
         rows: Table,
-        feature_weights: PyReadonlyArray1<f64>,
+        weights: PyReadonlyArray1<f64>,
+        units: PyReadonlyArray1<i64>,
         call: Call,
-    ) -> PyResult<Vector<'py>> {
-        let (data, weights) = (rows.data()?, slice(&feature_weights)?);
-        Ok(PyArray1::from_vec(
-            py,
-            call.run(py, |runtime| self.0.normality(runtime, data, weights))?,
-        ))
+    ) -> PyResult<Matrix<'py>> {
+        let (data, weights, units) = (rows.data()?, slice(&weights)?, slice(&units)?);
+        let table = call.run(py, |runtime| self.0.moments(runtime, data, weights, units))?;
+        into_matrix(py, table, 3 * data.columns())
+    }
+
+    fn terms<'py>(
+        &self,
+        py: Python<'py>,
+        rows: Table,
+        units: PyReadonlyArray1<i64>,
+        sources: Vec<usize>,
+        call: Call,
+    ) -> PyResult<Matrix<'py>> {
+        let (data, units) = (rows.data()?, slice(&units)?);
+        new_matrix(py, [data.rows(), sources.iter().max().map_or(0, |last| last + 1)], |out| {
+            call.run(py, |runtime| self.0.terms(runtime, data, units, &sources, out))
+        })
     }
 
     fn distances<'py>(
@@ -232,7 +245,23 @@ fn leading_axes<'py>(
     into_matrix(py, axes, rows.columns())
 }
 
+/// For each point, one that stands for its cluster once `count` are left, or no edge is.
+#[pyfunction]
+fn ward<'py>(
+    py: Python<'py>,
+    points: PyReadonlyArray2<f64>,
+    weights: PyReadonlyArray1<f64>,
+    edges: PyReadonlyArray2<i64>,
+    count: usize,
+    call: Call,
+) -> PyResult<Vector<'py, i64>> {
+    let (points, weights, edges) = (matrix(&points)?, slice(&weights)?, slice(&edges)?);
+    let roots = call.run(py, |runtime| som::ward(runtime, points, weights, edges, count))?;
+    Ok(PyArray1::from_vec(py, roots))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(ward, module)?)?;
     module.add_function(wrap_pyfunction!(leading_axes, module)?)?;
     module.add_class::<Grid>()?;
     module.add_class::<Som>()

@@ -94,15 +94,6 @@ impl Metric {
         }
         self.separation(sums, square.sqrt())
     }
-
-    /// The factor on a distance when there are `ratio` times as many features like its own.
-    pub fn growth(self, ratio: f64) -> f64 {
-        match self {
-            Self::Euclidean => ratio.sqrt(),
-            Self::Manhattan => ratio,
-            Self::Cosine => 1.0,
-        }
-    }
 }
 
 /// What the formulas need of a number.

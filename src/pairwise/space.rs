@@ -64,6 +64,18 @@ impl Space {
         Ok(())
     }
 
+    /// Turns `row` into its scaled differences from `other`, which it may overwrite. Under the
+    /// cosine metric they are those of the two directions, over the features that `row` has.
+    #[inline]
+    pub fn subtract(&self, row: &mut [f64], other: &mut [f64]) {
+        if let Some((offset, gain)) = &self.before_length {
+            other.iter_mut().zip(&*row).filter(|(_, x)| x.is_nan()).for_each(|(w, x)| *w = *x);
+            direction(row, offset, gain);
+            direction(other, offset, gain);
+        }
+        row.iter_mut().zip(other).zip(&self.gain).for_each(|((x, w), gain)| *x = (*x - *w) * gain);
+    }
+
     /// The distance that users see, from the engine's separation.
     pub fn distance(&self, separation: f64) -> f64 {
         self.metric.distance(Plain, separation)

@@ -23,6 +23,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 import classicnets as cn
+from classicnets.core.state import Record
 from classicnets.distributed import fit
 from classicnets.networks.mlp.dask import Buffers
 from classicnets.toolkits.dask.dataset import Dataset
@@ -37,13 +38,17 @@ def assert_maps_alike(model, rows, y, weights):
     trained = fit(model, cut(rows), lazy_y, weights)
     assert trained is model and trained.model_.state().keys() == whole.model_.state().keys()
     assert_same_recipe(trained.model_.recipe, whole.model_.recipe)
-    for name, expected in whole.model_.state(without=["recipe", "histograms"]).items():
-        if isinstance(expected, np.ndarray) and expected.dtype.kind == "f":
-            assert_allclose(
-                getattr(trained.model_, name), expected, 1e-6, 1e-6, err_msg=name, strict=True
-            )
+    assert_fields_alike(trained.model_, whole.model_)
+
+
+def assert_fields_alike(found, whole):
+    for name, expected in whole.state(without=["recipe", "histograms"]).items():
+        if isinstance(expected, Record):
+            assert_fields_alike(getattr(found, name), expected)
+        elif isinstance(expected, np.ndarray | float) and np.result_type(expected).kind == "f":
+            assert_allclose(getattr(found, name), expected, 1e-6, 1e-6, err_msg=name, strict=True)
         else:
-            assert_array_equal(getattr(trained.model_, name), expected, err_msg=name)
+            assert_array_equal(getattr(found, name), expected, err_msg=name)
 
 
 def test_a_map_equals_the_single_process_one(workers):

@@ -22,12 +22,12 @@ _NAMES = Shaped("columns", dtypes=())
 class Output(NamedTuple):
     """What a model writes to a table under one name.
 
-    A "label" is a class code and an "index" a whole number, with −1 for none. The last two are
-    matrices, whose columns are named after the classes or the targets.
+    A "label" is a class code, a "column" one of the model's and an "index" a whole number, with −1
+    for none. The last two are matrices, whose columns are named after the classes or the targets.
     """
 
     values: Array
-    meaning: Literal["number", "label", "index", "per class", "per target"] = "number"
+    meaning: Literal["number", "label", "column", "index", "per class", "per target"] = "number"
 
 
 Outputs: TypeAlias = dict[str, Output]
@@ -129,10 +129,13 @@ class Model(Record):
         return self.recipe.width if self.recipe else self.n_features
 
     @property
-    def encoded_names(self) -> list[str]:
+    def column_names(self) -> list[str]:
         known = self.inputs.known
-        names = [f"feature {at}" for at in range(self.n_features)] if known is None else known
-        return self.inputs.recipe.feature_names(list(names))
+        return [f"feature {at}" for at in range(self.n_features)] if known is None else list(known)
+
+    @property
+    def encoded_names(self) -> list[str]:
+        return self.inputs.recipe.feature_names(self.column_names)
 
     def measure(self, sizes: Sizes) -> None:
         sizes.setdefault("features", self.n_encoded)

@@ -24,6 +24,8 @@ from classicnets.core.surprises import Surprises
 POOLED = "(other)"
 # Robust scaling draws values softly to within this many interquartile ranges of the median.
 _REACH = 3.0
+# An unseen category is a NaN of its own, so it is a gap to all that do not ask.
+_UNSEEN = np.uint64(0x7FF8_0000_0000_0001)
 _CODED = Shaped("coded columns")
 _CODED_FLAGS = Shaped("coded columns", dtypes=("bool",))
 
@@ -31,6 +33,11 @@ _CODED_FLAGS = Shaped("coded columns", dtypes=("bool",))
 def folded(spelling: str) -> str:
     """Equal for spellings of one level. Empty for a missing value."""
     return unicodedata.normalize("NFC", spelling.strip().casefold())
+
+
+def is_unseen(coded: Array) -> Array:
+    """Which cells of a coded matrix are missing because training never saw their category."""
+    return np.asarray(coded, np.float64).view(np.uint64) == _UNSEEN
 
 
 def blamed(error: BadRowError, lengths: Any, names: Any) -> BadRowError:
@@ -234,9 +241,9 @@ class Recipe(Record):
                 coded[rows, at] = table[(-1 - coded[rows, at]).astype(np.int64)]
         self.note_gaps(coded, surprises, call)
         for at, spellings in enumerate(unknown):
-            if spellings and (is_unseen := coded[:, at] < 0).any():
-                coded[is_unseen, at] = np.nan
-                surprises.unseen[int(self.sources[at])] += int(is_unseen.sum())
+            if spellings and (is_new := coded[:, at] < 0).any():
+                coded[is_new, at] = _UNSEEN.view(np.float64)
+                surprises.unseen[int(self.sources[at])] += int(is_new.sum())
         return coded
 
     def note_gaps(self, coded: Array, surprises: Surprises, call: Call) -> None:

@@ -51,6 +51,8 @@ class Answerer:
         match output.meaning:
             case "label":
                 return [self._labels.gather(_present(values)).alias(name)]
+            case "column":
+                return [pl.Series(name, self._scorer.schema.names).gather(_present(values))]
             case "index":
                 return [_present(values).alias(name)]
             case "per class":

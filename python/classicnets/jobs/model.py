@@ -188,6 +188,10 @@ class TableModel(Wrapper, BaseEstimator):
     predict_proba = _forwarded("predict_proba")
     predict_log_proba = _forwarded("predict_log_proba")
     score_samples = _forwarded("score_samples")
+    predict_cluster = _forwarded("predict_cluster")
+    profile = _forwarded("profile")
+    is_anomaly = _forwarded("is_anomaly")
+    deviations = _forwarded("deviations")
     transform = _forwarded("transform")
 
     @_offered("score")

@@ -52,31 +52,6 @@ impl Map {
         ))
     }
 
-    /// Minus each row's distance from its winner, as if its missing features were as far off as its
-    /// observed ones, by their share of `feature_weights`. NaN where no observed feature counts.
-    pub fn normality(
-        &self,
-        runtime: &Runtime,
-        data: Data,
-        feature_weights: &[f64],
-    ) -> Result<Vec<f64>> {
-        require!(feature_weights.len() == self.prototypes.dims(), "one weight a feature is needed");
-        let (_, mut scores) = self.winners(runtime, data)?;
-        let (mut point, all) =
-            (filled(&[data.columns()], 0.0)?, feature_weights.iter().sum::<f64>());
-        for (row, score) in scores.iter_mut().enumerate() {
-            data.read(row, &mut point);
-            let mut observed = all;
-            if point.iter().fold(false, |any, x| any | x.is_nan()) {
-                let cells = point.iter().zip(feature_weights);
-                observed = cells.filter(|(x, _)| !x.is_nan()).map(|(_, weight)| weight).sum();
-            }
-            let growth = self.prototypes.space().metric().growth(all / observed);
-            *score *= if observed == 0.0 { f64::NAN } else { -growth };
-        }
-        Ok(scores)
-    }
-
     /// The share of rows whose two nearest units are not neighbours, of those with any value.
     pub fn topographic_error(&self, runtime: &Runtime, data: Data, diagonal: bool) -> Result<f64> {
         let found = self.prototypes.nearest::<2>(runtime, data)?;

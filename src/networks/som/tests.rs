@@ -110,3 +110,52 @@ fn online_steps_follow_kohonens_rule() {
         }
     }
 }
+
+/// Joins the linked pair that adds the least scatter, found by trying every pair of points.
+fn ward_by_search(points: &[f64], weights: &[f64], edges: &[i64], count: usize) -> Vec<usize> {
+    let mut labels: Vec<usize> = (0..weights.len()).collect();
+    for _ in count..weights.len() {
+        let scatter = |is_in: &dyn Fn(usize) -> bool| {
+            let own: Vec<usize> = (0..weights.len()).filter(|&at| is_in(labels[at])).collect();
+            let sum = |term: &dyn Fn(usize) -> f64| -> f64 {
+                own.iter().map(|&at| weights[at] * term(at)).sum()
+            };
+            let mean = [0, 1].map(|k| sum(&|at| points[2 * at + k]) / sum(&|_| 1.0));
+            sum(&|at| crate::testing::squared_distance(&points[2 * at..][..2], &mean))
+        };
+        let cost = |(a, b): (usize, usize)| {
+            scatter(&|l| l == a || l == b) - scatter(&|l| l == a) - scatter(&|l| l == b)
+        };
+        let pairs =
+            edges.chunks(2).map(|edge| (labels[edge[0] as usize], labels[edge[1] as usize]));
+        let apart = pairs.filter(|(a, b)| a != b);
+        let (a, b) = apart.min_by(|&x, &y| cost(x).total_cmp(&cost(y))).unwrap();
+        labels.iter_mut().filter(|label| **label == b).for_each(|label| *label = a);
+    }
+    labels
+}
+
+#[test]
+fn ward_joins_the_cheapest_linked_pair() {
+    let (grid, runtime) = (Grid::new(4, 5, true, false).unwrap(), runtimes().next().unwrap());
+    let from = |a: usize| grid.neighbours(a).into_iter().flat_map(move |b| [a as i64, b as i64]);
+    let edges: Vec<i64> = (0..20).flat_map(from).collect();
+    for (seed, count) in [(1, 1), (2, 3), (3, 7), (4, 19), (5, 20)] {
+        let points = noise(seed, 40);
+        let weights: Vec<f64> = noise(seed + 9, 20).iter().map(|x| (4.0 * x).exp()).collect();
+        let found = ward(&runtime, Matrix::new(&points, 2).unwrap(), &weights, &edges, count);
+        let (found, right) = (found.unwrap(), ward_by_search(&points, &weights, &edges, count));
+        for (a, b) in (0..400).map(|pair| (pair / 20, pair % 20)) {
+            assert_eq!(found[a] == found[b], right[a] == right[b]);
+        }
+    }
+}
+
+#[test]
+fn points_without_weight_join_their_nearest_and_unlinked_ones_stay_apart() {
+    let (points, runtime) = ([0.0, 1.0, 8.0, 9.0, 9.0], runtimes().next().unwrap());
+    let (points, weights) = (Matrix::new(&points, 1).unwrap(), [1.0, 0.0, 0.0, 1.0, 1.0]);
+    let found = |count| ward(&runtime, points, &weights, &[0, 1, 1, 2, 2, 3], count).unwrap();
+    assert_eq!(found(3), [0, 0, 3, 3, 4]);
+    assert_eq!(found(1), [0, 0, 0, 0, 4]);
+}

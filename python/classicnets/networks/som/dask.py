@@ -1,11 +1,14 @@
 """A map's rows on Dask: each epoch sends out the weights, and adds up per-unit statistics."""
 
+import copy
+from collections.abc import Callable
 from functools import partial, reduce
 from operator import add, attrgetter
 from typing import Any
 
 import numpy as np
 from dask.base import compute
+from dask.delayed import Delayed
 
 from classicnets.core import registry, targets
 from classicnets.core.calls import ONE_THREAD
@@ -43,21 +46,29 @@ class _BlockRows:
         self._known, self._keeps_units, self.dtype = known, keeps_units, known.dtype
         self._sampled = start.sample_ranks(known.count)
         self.sample = known.take(self._sampled)
+        self._held_out = np.empty(0, np.int64)
 
     def columns(self) -> Columns:
         return self._known.columns
 
     def counts(self) -> tuple[int, float]:
-        known = self._known
-        return known.count, known.total_weight if known.are_repeats else known.count
+        known, held = self._known, len(self._held_out)
+        observations = known.total_weight if known.are_repeats else known.count
+        return known.count - held, observations * (1 - held / known.count)
 
     def take(self, ranks: Array) -> tuple[Array, Array]:
+        before = self._held_out - np.arange(len(self._held_out))
+        ranks = ranks + np.searchsorted(before, ranks, "right")
         block = self.sample if np.array_equal(ranks, self._sampled) else self._known.take(ranks)
         return block.features, block.weights
 
+    def without(self, ranks: Array) -> "_BlockRows":
+        twin = copy.copy(self)
+        vars(twin).update(_held_out=ranks, _keeps_units=False)
+        return twin
+
     def statistics(self, geometry: Geometry, weights: Array) -> tuple[Array, float, float]:
-        core = parcel(geometry.core, weights, ONE_THREAD)
-        parts = self._known.data.each(_statistics, core, targets=False)
+        parts = self._each(_statistics, parcel(geometry.core, weights, ONE_THREAD), targets=False)
         table, distance, total = compute(merged(task(_added), parts))[0]
         return aligned(table), distance, total
 
@@ -65,16 +76,29 @@ class _BlockRows:
         contents = geometry.core, weights, ONE_THREAD
         assign = partial(_assigned, units=len(weights), classes=self._known.classes)
         if sampled:
-            return assign(self.sample, Parcel(*contents))._replace(units=None)
-        parts = self._known.data.each(assign, parcel(*contents))
-        sums = [task(attrgetter("distance", "weight", "totals"))(part) for part in parts]
+            return assign(self._held_out[:0], self.sample, Parcel(*contents))._replace(units=None)
+        parts = self._each(assign, parcel(*contents), targets=True)
+        sums = [task(attrgetter(*Assignment._fields[:-1]))(part) for part in parts]
         winners = [task(attrgetter("units"))(part) for part in parts if self._keeps_units]
-        (distance, weight, totals), *units = compute(merged(task(_added), sums), *winners)
-        return Assignment(distance, weight, totals, np.concatenate(units) if units else None)
+        totals, *units = compute(merged(task(_added), sums), *winners)
+        return Assignment._make([*totals, np.concatenate(units) if units else None])
+
+    def _each(self, function: Callable[..., Any], core: Delayed, *, targets: bool) -> list[Delayed]:
+        """The task `function(its held-out ranks, block, core)` for each block."""
+        data, held = self._known.data, self._known.by_block(self._held_out)
+        return [
+            data.on(origin, partial(function, ranks), core, targets=targets)
+            for origin, ranks in zip(data.origins, held, strict=True)
+        ]
 
 
-def _statistics(block: Block, core: Parcel) -> tuple[Array, float, float]:
-    return LocalRows.of(block.lazy_features, block.weights, ONE_THREAD).sums(core.open())
+def _rows(held_out: Array, block: Block) -> LocalRows:
+    rows = LocalRows.of(block.lazy_features, block.weights, ONE_THREAD)
+    return rows.without(held_out) if len(held_out) else rows
+
+
+def _statistics(held_out: Array, block: Block, core: Parcel) -> tuple[Array, float, float]:
+    return _rows(held_out, block).sums(core.open())
 
 
 def _added(*parts: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -82,8 +106,10 @@ def _added(*parts: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(None if terms[0] is None else reduce(add, terms) for terms in columns)
 
 
-def _assigned(block: Block, core: Parcel, units: int, classes: Array | None) -> Assignment:
-    rows = LocalRows.of(block.lazy_features, block.weights, ONE_THREAD)
+def _assigned(
+    held_out: Array, block: Block, core: Parcel, units: int, classes: Array | None
+) -> Assignment:
+    rows = _rows(held_out, block)
     if classes is not None:
         rows = rows._replace(targets=targets.codes_in(classes, block.y), classes=len(classes))
     elif block.y is not None:

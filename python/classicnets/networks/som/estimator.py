@@ -1,10 +1,9 @@
 """What every map estimator shares: its parameters, and what an analyst asks of it."""
 
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-from scipy.sparse import coo_array
 
 from classicnets.core import parameters, validation
 from classicnets.core.estimator import Estimator, Fitted
@@ -15,6 +14,9 @@ from classicnets.core.training import training_rows
 from classicnets.networks.som import geometry
 from classicnets.networks.som.model import MapModel
 from classicnets.networks.som.rows import PIECE_CELLS, LocalRows
+
+if TYPE_CHECKING:
+    import polars as pl
 
 M = TypeVar("M", bound=MapModel)
 
@@ -33,6 +35,8 @@ class KohonenMap(Estimator[M]):
         "metric": [StrOptions(set(geometry.METRICS))],
         "scale": parameters.SCALE,
         "feature_weights": [None, dict, "array-like"],
+        "n_clusters": [None, StrOptions({"auto"}), Interval(Integral, 1, None, closed="left")],
+        "contamination": [None, Interval(Real, 0, 0.5, closed="right")],
         "shuffle": ["boolean"],
         "random_state": ["random_state"],
     }
@@ -47,6 +51,10 @@ class KohonenMap(Estimator[M]):
     feature_scale_ = Fitted[Array]()
     feature_means_ = Fitted[Array]()
     loss_curve_ = Fitted[Array]()
+    clusters_ = Fitted[Array](absent=True)
+    n_clusters_ = Fitted[int](absent=True)
+    threshold_ = Fitted[float](absent=True)
+    cluster_curve_ = Fitted[Array](absent=True)
 
     def __init__(
         self,
@@ -63,6 +71,8 @@ class KohonenMap(Estimator[M]):
         metric: str = "euclidean",
         scale: str | None = "auto",
         feature_weights: Any = None,
+        n_clusters: int | str | None = None,
+        contamination: float | None = None,
         shuffle: bool = True,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -80,6 +90,8 @@ class KohonenMap(Estimator[M]):
         self.metric = metric
         self.scale = scale
         self.feature_weights = feature_weights
+        self.n_clusters = n_clusters
+        self.contamination = contamination
         self.shuffle = shuffle
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -112,8 +124,7 @@ class KohonenMap(Estimator[M]):
 
     def u_matrix(self) -> Array:
         """Each unit's mean distance to its neighbours, rows by columns."""
-        model = self.model_
-        return model.engine(self._quietly).u_matrix().reshape(model.shape)
+        return self.model_.u_matrix(self._quietly)
 
     def hits(self, X: Any) -> Array:
         """How many rows each unit wins, rows by columns."""
@@ -126,29 +137,38 @@ class KohonenMap(Estimator[M]):
         """
         return self._score(self.model_.impute, X)
 
-    def cluster(self, n: int) -> Array:
-        """A cluster number for each unit, so that `cluster(n)[units]` labels rows.
+    def predict_cluster(self, X: Any) -> Array:
+        """Each row's cluster, of which 0 is the largest; −1 for a row with nothing observed."""
+        return self._score(self.model_.predict_cluster, X)
 
-        Ward's method joins only neighbours on the grid, so each of the `n` clusters is one region.
+    def profile(self, X: Any, top: int | None = 5) -> "pl.DataFrame":
+        """Each cluster's size, and the `top` ways in which its rows of X differ from all of them.
+
+        A Polars frame with a row for each way, the most telling first.
         """
-        from sklearn.cluster import AgglomerativeClustering
+        if top is not None and (not isinstance(top, Integral) or top < 1):
+            raise ValueError(f"top must be a positive whole number or None, not {top!r}.")
+        return self._score(self.model_.profile, X, top)
 
+    def cluster(self, n: int) -> Array:
+        """Each unit's cluster: `clusters_` if it has `n`, or else one of `n` joined regions."""
         model = self.model_
-        _, offset, gain = model.geometry.space
         units = len(model.weights)
         if not isinstance(n, Integral) or not 1 <= n <= units:
             raise ValueError(f"n must be a whole number from 1 to the {units} units, not {n!r}.")
-        if n == 1:
-            return np.zeros(units, np.int64)
-        if model.metric != "cosine":
-            # The point of each range nearest zero: subtracting it costs no weight a digit.
-            offset = np.clip(0.0, model.weights.min(axis=0), model.weights.max(axis=0))
-        points = (model.weights.astype(np.float64) - offset) * gain
-        if model.metric == "cosine":
-            points /= np.linalg.norm(points, axis=1, keepdims=True).clip(1e-300)
-        edges = model.geometry.grid().edges().astype(np.int32)
-        links = coo_array((np.ones(len(edges)), tuple(edges.T)), shape=(units, units))
-        return AgglomerativeClustering(n, connectivity=links).fit_predict(points)
+        is_stored = n == model.n_clusters
+        return np.array(model.clusters) if is_stored else model.regions(int(n), self._quietly)
+
+    def is_anomaly(self, X: Any) -> Array:
+        """Whether each row is farther from the map than `threshold_`. An empty row is not."""
+        return self._score(self.model_.is_anomaly, X)
+
+    def deviations(self, X: Any) -> Array:
+        """Each column's part in each row's distance, which under the Euclidean metric is squared.
+
+        A missing cell has 0, and a row with nothing observed NaN.
+        """
+        return self._score(self.model_.deviations, X)
 
     def _local_rows(
         self, X: Any, sample_weight: Any, earlier: M | None, marks: Marks | None = None

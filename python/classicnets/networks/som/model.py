@@ -1,23 +1,31 @@
 """A fitted map, what an analyst asks of it, and the maps whose units carry answers."""
 
 import math
-from functools import partial
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from classicnets import _core
 from classicnets.core import filling, memory
-from classicnets.core.calls import DEFAULT, Call, quiet
+from classicnets.core.calls import DEFAULT, ONE_THREAD, Call, quiet
+from classicnets.core.inputs import Coded
 from classicnets.core.model import Classifier, Output, Outputs, Regressor, Request
 from classicnets.core.scaling import ScaledModel
-from classicnets.core.state import REAL, Array, Flag, Plain, Several, Shaped, State
+from classicnets.core.state import REAL, Array, Flag, Part, Plain, Several, Shaped, State
+from classicnets.networks.som import clustering, profiles
+from classicnets.networks.som.anomalies import Calibration, Detector
 from classicnets.networks.som.geometry import METRICS, TOPOLOGIES, Geometry
+from classicnets.networks.som.unit_rows import UnitRows
+
+if TYPE_CHECKING:
+    import polars as pl
 
 # A neighbour's rows count for a twentieth of a unit's own: enough to settle ties and fill gaps.
 _LABEL_SIGMA = 0.4
 # The least share of all the weight that gives a unit its answer. Less would underflow in products.
 _FAINTEST = 1e-100
+_SPACE = ("weights", "metric", "feature_weights", "feature_offset", "feature_scale")
 
 
 class Assignment(NamedTuple):
@@ -26,6 +34,9 @@ class Assignment(NamedTuple):
     # The weighted sum of the distances to the winners, and the sum of those weights.
     distance: float
     weight: float
+    # The weight that each unit wins, and the table of `_core.Som.moments`.
+    hits: Array
+    moments: Array
     # A supervised map's `totals` over these rows.
     totals: Array | None
     # Each row's winner, unless they are too many to keep or a sample stood in for them.
@@ -33,7 +44,14 @@ class Assignment(NamedTuple):
 
 
 class MapModel(ScaledModel):
-    row_methods: ClassVar[tuple[str, ...]] = ("predict", "winners", "impute")
+    row_methods: ClassVar[tuple[str, ...]] = (
+        "predict",
+        "winners",
+        "impute",
+        "predict_cluster",
+        "is_anomaly",
+        "deviations",
+    )
     takes_gaps = True
     loss_name = "quantization error"
 
@@ -47,6 +65,12 @@ class MapModel(ScaledModel):
     loss_curve: Annotated[Array, Shaped("*")]
     # The weight of the rows behind each batch-trained value, which partial_fit adds to.
     mass: Annotated[Array | None, Shaped("units", "features")] = None
+    # None where the weights were given, and in models from version 0.1.
+    unit_rows: Annotated[UnitRows | None, Part(UnitRows)] = None
+    clusters: Annotated[Array | None, Shaped("units", dtypes=("int64",))] = None
+    # Where their number was chosen: rows of a number, its silhouette and its separation.
+    cluster_curve: Annotated[Array | None, Shaped("*", "*")] = None
+    calibration: Annotated[Calibration | None, Part(Calibration)] = None
 
     @classmethod
     def concluded(cls, state: State, assignment: Assignment, call: Call) -> Self:
@@ -58,6 +82,17 @@ class MapModel(ScaledModel):
             raise ValueError(
                 f"shape_ {self.shape} does not match {len(self.weights)} rows of weights_"
             )
+        if self.clusters is not None:
+            numbers = np.unique(self.clusters)
+            if not np.array_equal(numbers, np.arange(len(numbers))):
+                raise ValueError("clusters_ must count from 0, and leave no number out")
+
+    def replace(self, **changes: Any) -> Self:
+        """What training saw of its rows does not hold for other weights, or in another space."""
+        if changes.keys().isdisjoint(_SPACE):
+            return super().replace(**changes)
+        model = super().replace(**{"unit_rows": None, "calibration": None} | changes)
+        return model.clustered(self.n_clusters)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -71,7 +106,8 @@ class MapModel(ScaledModel):
         return self.geometry.core(self.weights, quiet(call))
 
     def summary(self) -> dict[str, Any]:
-        return {"shape": self.shape}
+        found = {"shape": self.shape, "clusters": self.n_clusters, "threshold": self.threshold}
+        return {name: value for name, value in found.items() if value is not None}
 
     def winners(self, X: Any, call: Call = DEFAULT) -> tuple[Array, Array]:
         return self.by_rows(X, self.engine(call).winners, call)
@@ -87,6 +123,9 @@ class MapModel(ScaledModel):
 
     def topographic_error(self, X: Any, diagonal: bool, call: Call = DEFAULT) -> float:
         return self.engine(call).topographic_error(self.rows(X, call), diagonal, call)
+
+    def u_matrix(self, call: Call = DEFAULT) -> Array:
+        return self.engine(call).u_matrix().reshape(self.shape)
 
     def hits(self, X: Any, call: Call = DEFAULT) -> Array:
         counts = np.bincount(self.units(X, call) + 1, minlength=len(self.weights) + 1)
@@ -108,6 +147,70 @@ class MapModel(ScaledModel):
             return engine.distances(rows, False, call)
         return distances
 
+    @property
+    def unit_hits(self) -> Array | None:
+        return self.unit_rows.hits if self.unit_rows else None
+
+    @property
+    def n_clusters(self) -> int | None:
+        return None if self.clusters is None else int(self.clusters.max()) + 1
+
+    def clustered(self, wanted: int | str | None, call: Call = DEFAULT) -> Self:
+        """The same map with this many clusters, or "auto", or none."""
+        clusters = curve = None
+        if wanted is not None:
+            clustering.require_units(wanted, len(self.weights))
+            rows = self._rows_of_units(1)
+            clusters, curve = clustering.clusters(self.geometry, self.weights, rows, wanted, call)
+        return self.replace(clusters=clusters, cluster_curve=curve)
+
+    def regions(self, count: int, call: Call = DEFAULT) -> Array:
+        return clustering.regions(self.geometry, self._rows_of_units(count), count, call)
+
+    def _rows_of_units(self, fewest_occupied: int) -> UnitRows:
+        if self.unit_rows and np.count_nonzero(self.unit_rows.hits) >= fewest_occupied:
+            return self.unit_rows
+        return UnitRows.assumed(self.geometry.points(self.weights))
+
+    def predict_cluster(self, X: Any, call: Call = DEFAULT) -> Array:
+        return self._cluster_of[self.units(X, call)]
+
+    @cached_property
+    def _cluster_of(self) -> Array:
+        """Unit −1 takes the last entry."""
+        if self.clusters is None:
+            raise ValueError('This map has no clusters: fit it with n_clusters=N or "auto".')
+        return np.append(self.clusters, -1)
+
+    def profile(self, X: Any, top: int | None = 5, call: Call = DEFAULT) -> "pl.DataFrame":
+        tally = profiles.Tally(self.inputs.recipe, self.column_names, self._cluster_of.max() + 1)
+
+        def add(coded: Array, call: Call) -> Array:
+            tally.add(coded, clusters := self.predict_cluster(Coded(coded), call), call)
+            return clusters
+
+        self.inputs.by_coded_rows(X, add, call)
+        return tally.frame(top)
+
+    @cached_property
+    def detector(self) -> Detector:
+        known, engine = self.calibration, self.engine(ONE_THREAD)
+        if known and known.is_stranded.any():
+            engine = self.geometry.chain(self.weights[~known.is_stranded], ONE_THREAD)
+        return Detector.of(engine, self.metric, self.inputs, self.feature_weights, known)
+
+    @property
+    def threshold(self) -> float | None:
+        return float(self.detector.distances(self.calibration.limit)) if self.calibration else None
+
+    def is_anomaly(self, X: Any, call: Call = DEFAULT) -> Array:
+        if self.calibration is None:
+            raise ValueError("This map has no threshold: fit it with contamination, such as 0.05.")
+        return self.detector.totals(X, call) > self.calibration.limit
+
+    def deviations(self, X: Any, call: Call = DEFAULT) -> Array:
+        return self.detector.deviations(X, call)
+
     def unit_columns(self, units: Array, request: Request) -> Outputs:
         """The answers of these winners."""
         raise NotImplementedError
@@ -116,7 +219,14 @@ class MapModel(ScaledModel):
         units, distances = self.winners(X, call)
         row, column = np.where(units < 0, -1, np.divmod(units, self.shape[1]))
         position = {"row": Output(row, "index"), "column": Output(column, "index")}
-        return self.unit_columns(units, request) | position | {"distance": Output(distances)}
+        columns = self.unit_columns(units, request) | position | {"distance": Output(distances)}
+        if self.clusters is not None:
+            columns["cluster"] = Output(self._cluster_of[units], "index")
+        if self.calibration:
+            limit, verdicts = self.calibration.limit, self.detector.verdicts
+            flags, blamed = self.inputs.by_coded_rows(X, verdicts, limit, quiet(call))
+            columns |= {"anomaly": Output(flags), "anomaly_column": Output(blamed, "column")}
+        return columns
 
 
 class SOMModel(MapModel):
@@ -131,7 +241,7 @@ class SOMModel(MapModel):
         return cls(**state)
 
     def score_samples(self, X: Any, call: Call = DEFAULT) -> Array:
-        return self.by_rows(X, self.engine(call).normality, self.feature_weights, call)
+        return -self.detector.distances(self.detector.totals(X, call))
 
     def unit_columns(self, units: Array, request: Request) -> Outputs:
         return {"prediction": Output(units)}

@@ -1,5 +1,7 @@
 """What training asks of its data, and rows in memory that answer it."""
 
+from collections.abc import Callable
+from functools import reduce
 from operator import add
 from typing import Any, NamedTuple, Protocol
 
@@ -31,6 +33,9 @@ class Rows(Protocol):
 
     def take(self, ranks: Array) -> tuple[Array, Array]:
         """The rows of these ranks among those of positive weight, and their weights."""
+
+    def without(self, ranks: Array) -> "Rows":
+        """The same, with no weight on the rows of these rising ranks."""
 
     def statistics(self, geometry: Geometry, weights: Array) -> tuple[Array, float, float]:
         """As `_core.Som.statistics`, over all the rows."""
@@ -72,20 +77,28 @@ class LocalRows(NamedTuple):
         chosen = np.flatnonzero(self.weights)[ranks]
         return self._features(chosen), self.weights[chosen]
 
+    def without(self, ranks: Array) -> "LocalRows":
+        weights = self.weights.copy()
+        weights[np.flatnonzero(weights)[ranks]] = 0
+        return self._replace(weights=weights)
+
     def statistics(self, geometry: Geometry, weights: Array) -> tuple[Array, float, float]:
         return self.sums(geometry.core(weights, self.call))
 
     def sums(self, core: _core.Som) -> tuple[Array, float, float]:
         """`statistics`, for a map that is already packed."""
+        return self._added(
+            lambda rows, weights, units: core.statistics(rows, weights, self.call, units)
+        )
+
+    def _added(self, tally: Callable[[Array, Array, Array], tuple[Any, ...]]) -> Any:
+        """The sums of `tally(features, weights, units)` over pieces of the rows."""
         if not isinstance(self.rows, LazyFeatures):
-            return core.statistics(self.rows, self.weights, self.call, self.units)
+            return tally(self.rows, self.weights, self.units)
         step = max(PIECE_CELLS // self.rows.shape[1], 1)
-        sums: Any = (0.0, 0.0, 0.0)
-        for start in range(0, len(self.rows), step):
-            at = slice(start, start + step)
-            more = core.statistics(self._features(at), self.weights[at], self.call, self.units[at])
-            sums = tuple(map(add, sums, more))
-        return sums
+        pieces = (slice(start, start + step) for start in range(0, len(self.rows), step))
+        parts = (tally(self._features(at), self.weights[at], self.units[at]) for at in pieces)
+        return reduce(lambda sums, more: tuple(map(add, sums, more)), parts)
 
     def _features(self, chosen: Any) -> Array:
         rows = self.rows[chosen]
@@ -103,8 +116,13 @@ class LocalRows(NamedTuple):
         return part.assigned(core, len(weights))._replace(units=None)
 
     def assigned(self, core: _core.Som, units: int) -> Assignment:
-        _, distance, weight = self.sums(core)
-        return Assignment(distance, weight, self._totals(units), self.units)
+        def tally(rows: Array, weights: Array, winners: Array) -> tuple[Any, ...]:
+            _, distance, weight = core.statistics(rows, weights, self.call, winners)
+            hits = np.bincount(winners + 1, weights, units + 1)[1:]
+            return distance, weight, hits, core.moments(rows, weights, winners, self.call)
+
+        distance, weight, hits, moments = self._added(tally)
+        return Assignment(distance, weight, hits, moments, self._totals(units), self.units)
 
     def _totals(self, units: int) -> Array | None:
         if self.targets is None:

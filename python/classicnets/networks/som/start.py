@@ -7,13 +7,13 @@ import numpy as np
 from classicnets import _core
 from classicnets.core import lapack
 from classicnets.core.state import Array
+from classicnets.networks.som.geometry import HEXAGONAL_PITCH
 
 MOST_AUTO_UNITS = 2500
 # Rows that decide the principal plane. A start needs no more, and its cost stays fixed.
 SAMPLE = 4096
 # Of orthogonal iteration, for wide rows.
 _ROUNDS = 5
-_HEXAGONAL_PITCH = 0.75**0.5
 # A second deviation above this share of the first comes out of one decomposition with 8 digits.
 _RESOLVED = 1e-4
 
@@ -53,7 +53,7 @@ class Plane(NamedTuple):
         """About 5√rows units, with sides in the proportion of the two deviations."""
         units = min(5 * np.sqrt(rows), MOST_AUTO_UNITS)
         flatness = self.deviations[1] / self.deviations[0] if self.deviations[0] else 1
-        height = np.sqrt(units * flatness / (_HEXAGONAL_PITCH if hexagonal else 1))
+        height = np.sqrt(units * flatness / (HEXAGONAL_PITCH if hexagonal else 1))
         step = 2 if hexagonal and toroidal else 1
         height = step * max(1, round(height / step))
         return height, min(max(1, round(units / height)), MOST_AUTO_UNITS // height)

@@ -1,6 +1,8 @@
 """Training a map: its start, the epochs of either algorithm, and its conclusion."""
 
+from collections import deque
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,9 +12,11 @@ from classicnets.core import memory, registry, scaling, validation
 from classicnets.core.estimator import progress
 from classicnets.core.recipe import Recipe
 from classicnets.core.state import Array, State
-from classicnets.networks.som import geometry, start
+from classicnets.networks.som import calibration, clustering, geometry, rescue, start
 from classicnets.networks.som.geometry import Geometry
+from classicnets.networks.som.model import MapModel
 from classicnets.networks.som.rows import LocalRows, Rows
+from classicnets.networks.som.unit_rows import UnitRows
 
 if TYPE_CHECKING:
     from classicnets.networks.som.estimator import KohonenMap
@@ -25,37 +29,61 @@ def train(som: "KohonenMap[Any]", data: Rows, state: State) -> None:
 
     If `state` has weights, this is one more pass from those.
     """
-    continuing, learnt = "weights" in state, None
-    dtype = state["weights"].dtype if continuing else data.dtype
+    continuing, learnt, rate = "weights" in state, None, som.contamination
+    dtype, call = state["weights"].dtype if continuing else data.dtype, (som.n_jobs, None)
+    random, count = check_random_state(som.random_state), data.counts()[0]
+    if not continuing:
+        state = state | _start(som, data, state, random)
+    clustering.require_units(som.n_clusters, len(state["weights"]))
+    folds, can_spare = ([], False) if rate is None else calibration.folds(count, rate)
+    seen = data.without(folds[0]) if can_spare else data
+    passes = partial(_one_more_pass if continuing else _epochs, som, state=state, random=random)
 
-    def conclude(learnt: State, *, sampled: bool) -> None:
-        weights, curve = learnt["weights"].astype(dtype), learnt["loss_curve"]
-        found = data.assignment(Geometry.of(learnt, dtype), weights, sampled=sampled)
-        curve = [*curve, found.distance / found.weight] if found.weight else curve
-        som.model_ = (
-            registry.of(som)
-            .model_class()
-            .concluded(
-                learnt | {"weights": weights, "loss_curve": curve}, found, (som.n_jobs, None)
-            )
-        )
+    def finished(learnt: State, rows: Rows) -> State:
+        is_clustered = som.n_clusters is not None and not continuing
+        learnt = rescue.rescued(learnt, rows, call) if is_clustered else learnt
+        return learnt | {"weights": learnt["weights"].astype(dtype)}
+
+    def trial(fold: Array) -> calibration.Trial:
+        rows = data.without(fold)
+        return calibration.Trial(finished(deque(passes(rows), 1)[0], rows), rows, fold)
 
     try:
-        for learnt in (_one_more_pass if continuing else _epochs)(som, data, state):  # noqa: B007
+        for learnt in passes(seen):  # noqa: B007
             pass
         assert learnt is not None
-        conclude(learnt, sampled=False)
+        kept, known = finished(learnt, seen), None
+        if rate is not None:
+            trials = [calibration.Trial(kept, seen, folds[0])] if can_spare else map(trial, folds)
+            known = calibration.calibrated(kept, seen, data, trials, rate, call)
+        som.model_ = _concluded(som, data, kept | {"calibration": known}, sampled=False)
     except KeyboardInterrupt:
         if learnt is not None:
             # A pass over every row would delay the interruption.
-            conclude(learnt, sampled=True)
+            learnt = learnt | {"weights": learnt["weights"].astype(dtype)}
+            som.model_ = _concluded(som, data, learnt, sampled=True)
         raise
 
 
-def _epochs(som: "KohonenMap[Any]", data: Rows, state: State) -> Iterator[State]:
+def _concluded(som: "KohonenMap[Any]", data: Rows, state: State, *, sampled: bool) -> MapModel:
+    weights, curve, call = state["weights"], state["loss_curve"], (som.n_jobs, None)
+    shape = Geometry.of(state, weights.dtype)
+    found = data.assignment(shape, weights, sampled=sampled)
+    state = state | {
+        "loss_curve": [*curve, found.distance / found.weight] if found.weight else curve
+    }
+    # A map whose earlier rows are unknown cannot be judged by its latest ones.
+    if not sampled and (earlier := state.get("unit_rows", ...)) is not None:
+        rows = UnitRows.of(shape.points(weights), found.hits, found.moments, data.counts()[1])
+        state["unit_rows"] = rows if earlier is ... else earlier.merged(rows)
+    model = registry.of(som).model_class().concluded(state, found, call)
+    return model if sampled else model.clustered(som.n_clusters, call)
+
+
+def _epochs(
+    som: "KohonenMap[Any]", data: Rows, state: State, random: np.random.RandomState
+) -> Iterator[State]:
     """The state after each epoch. The curve lacks that epoch: its error takes another pass."""
-    random = check_random_state(som.random_state)
-    state = state | _start(som, data, state, random)
     shape, weights = Geometry.of(state, data.dtype), state["weights"]
     sigma, rate, errors, mass = _sigmas(som, shape), _rates(som), [], None
     with progress(som, som.n_epochs, "epoch") as (_, report):
@@ -67,7 +95,7 @@ def _epochs(som: "KohonenMap[Any]", data: Rows, state: State) -> Iterator[State]
                 errors += [error] if epoch + 1 < som.n_epochs else []
             else:
                 table, distance, total = data.statistics(shape, weights)
-                errors += [distance / total] if epoch else []
+                errors += [distance / total] if epoch and total else []
                 width = sigma[0] * (sigma[1] / sigma[0]) ** (epoch / max(som.n_epochs - 1, 1))
                 weights, mass = shape.updated(
                     weights, table, som.neighborhood, width, None, (som.n_jobs, None)
@@ -77,7 +105,9 @@ def _epochs(som: "KohonenMap[Any]", data: Rows, state: State) -> Iterator[State]
                 report(1)
 
 
-def _one_more_pass(som: "KohonenMap[Any]", data: Rows, state: State) -> Iterator[State]:
+def _one_more_pass(
+    som: "KohonenMap[Any]", data: Rows, state: State, random: np.random.RandomState
+) -> Iterator[State]:
     """One pass over new rows, at the schedule's final width and rate."""
     shape, weights, mass = (
         Geometry.of(state, state["weights"].dtype),
@@ -91,7 +121,6 @@ def _one_more_pass(som: "KohonenMap[Any]", data: Rows, state: State) -> Iterator
             weights, table, som.neighborhood, sigma, mass, (som.n_jobs, None)
         )
     else:
-        random = check_random_state(som.random_state)
         weights = _online(som, data, shape, weights, (sigma, sigma), (rate, rate), (0, 1), random)[
             0
         ]

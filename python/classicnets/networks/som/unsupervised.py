@@ -41,6 +41,10 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KohonenMap[SOMModel
     feature_weights : array, dict or None
         Each column's factor in the distance; a dict gives it by name, and 1 to the rest. A
         column of weight zero is mapped but has no say.
+    n_clusters : int, "auto" or None
+        Cluster the units, for `predict_cluster` and `profile`. "auto" chooses up to 12.
+    contamination : float or None
+        The share of new, ordinary rows that `is_anomaly` is to flag.
     shuffle : bool
         Whether online epochs reorder the rows.
     random_state : int, RandomState or None
@@ -55,6 +59,9 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KohonenMap[SOMModel
     shape_ : (rows, columns).
     labels_ : the winners of the rows last trained on.
     loss_curve_ : the quantization error after each epoch.
+    clusters_, n_clusters_ : each unit's cluster, and how many there are.
+    cluster_curve_ : under "auto", rows of a number of clusters, its silhouette and its separation.
+    threshold_ : the distance, as in `score_samples`, beyond which a row is an anomaly.
     feature_means_ : the training means.
     """
 
@@ -74,7 +81,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KohonenMap[SOMModel
         state: State = {"n_features": features}
         state |= training.described(som, columns, state)
         state |= {"shape": shape, "weights": weights, "loss_curve": []}
-        som.model_ = SOMModel(**state)
+        som.model_ = SOMModel(**state).clustered(som.n_clusters, (som.n_jobs, None))
         return som
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
