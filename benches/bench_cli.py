@@ -3,6 +3,7 @@
 Run alone, `python benches/bench_cli.py` prints the peak memory at one and ten million rows.
 """
 
+import compileall
 import pickle
 import subprocess
 import sys
@@ -98,9 +99,28 @@ def _agree(ours: Path, theirs: Path) -> bool:
     return (read(ours)["prediction"] != read(theirs)["prediction"]).sum() < ROWS * 1e-5
 
 
+def start_up(folder: Path) -> Row:
+    """Beside the imports that no program built on Polars and NumPy can do without."""
+    source, output = folder / "ten.csv", folder / "answers.csv"
+    pl.DataFrame(keel("letter")[0][:10], [f"x{number}" for number in range(16)]).write_csv(source)
+    # As an installer does, and has done for the peer.
+    compileall.compile_dir(Path(classicnets.__file__).parent, quiet=1)
+    imports = _process([sys.executable, "-c", "import polars, numpy"], output)
+    return race(
+        "Command line, ten rows of CSV, whole process",
+        1,
+        "runs/s",
+        _process(our_command(source, output), output),
+        {"importing Polars and NumPy": imports},
+        lambda ours, _: len(pl.read_csv(ours)) == 10,
+        rounds=8,
+    )
+
+
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         save_models(Path(name))
+        yield start_up(Path(name))
         for ending, title in FORMATS.items():
             source, output = Path(name, f"rows.{ending}"), Path(name, f"ours.{ending}")
             save_rows(source, ROWS)

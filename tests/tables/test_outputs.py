@@ -16,6 +16,8 @@ import pytest
 from command_line import FIT, folder, model, ok, plants, refused, run, scored, small_blocks, write  # noqa: F401
 
 import classicnets
+from classicnets.jobs import kept
+from classicnets.tables.reading import Block, Table
 from classicnets.tables.writing import excel
 
 pytestmark = pytest.mark.usefixtures("model", "small_blocks")
@@ -50,7 +52,7 @@ TYPED = ["out.parquet", "out.arrow", "out.jsonl", "out.xlsx", "out.npy"]
 
 
 @pytest.mark.parametrize("output", TYPED)
-@pytest.mark.parametrize("last", ["-5", "007", "+1", "A12", "1.0", "-0", " 1", str(2**64)])
+@pytest.mark.parametrize("last", ["-5", "007", "+1", "A12"])
 def test_whole_numbers_stay_numbers_only_if_no_digit_changes(output, last):
     codes = [*map(str, range(199)), last]
     table = plants(200).with_columns(code=pl.Series(codes))
@@ -71,6 +73,17 @@ def test_a_pipe_gets_the_type_that_the_last_row_calls_for():
     ok("predict model new.csv --keep code -o out.parquet")
     reader.join()
     assert column("got.parquet", "code") == codes
+
+
+def test_only_a_number_s_own_spelling_makes_it_one():
+    random = np.random.default_rng(0)
+    edges = [str(sign * (10**n + d)) for n in range(21) for d in (-1, 0) for sign in (1, -1)]
+    edges += [str(sign * 2**n + d) for n in (63, 64) for d in (-1, 0) for sign in (1, -1)]
+    noise = ["".join(random.choice(list("0019+- e._"), random.integers(4))) for _ in range(1500)]
+    for text in {*edges, *noise, "1e2", "１"}:
+        block = Block(Table("", ["a"], is_untyped=True), pl.DataFrame({"0": [text, None]}), None)
+        is_whole = re.fullmatch("0|-?[1-9][0-9]*", text) and -(2**63) <= int(text) < 2**64
+        assert kept._typed(block, 0).to_list() == [int(text) if is_whole else text, None]
 
 
 NOON = dt.datetime(2024, 1, 1, 12, 0, 0, 1)

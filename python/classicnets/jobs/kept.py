@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from classicnets.core.errors import RemediableError
 from classicnets.tables import names
 from classicnets.tables.reading import Block, Table
+
+_POWERS_OF_TEN = np.array([10**power for power in range(1, 20)], np.uint64)
 
 
 @dataclass
@@ -58,11 +61,21 @@ def _typed(block: Block, position: int) -> pl.Series:
         return cells
     for dtype in (pl.Int64, pl.UInt64):
         # The first rows settle it for most text.
-        for rows in (cells.head(16), cells):
-            whole = rows.cast(dtype, strict=False)
-            if not whole.cast(pl.String).equals(rows):
-                break
-        else:
+        if (
+            _whole(cells.head(16), dtype) is not None
+            and (whole := _whole(cells, dtype)) is not None
+        ):
             return whole
     exact = None if block.exact is None else block.exact.get_column(str(position))
     return exact if exact is not None and exact.count() == cells.count() else cells
+
+
+def _whole(text: pl.Series, dtype: type[pl.DataType]) -> pl.Series | None:
+    """Any other spelling, such as 007, +1 or -0, is longer. Printing takes three times as long."""
+    whole = text.cast(dtype, strict=False)
+    if whole.null_count() > text.null_count():
+        return None
+    values = whole.drop_nulls().to_numpy()
+    digits = np.searchsorted(_POWERS_OF_TEN, np.abs(values).view(np.uint64), "right").sum()
+    shortest = len(values) + digits + np.count_nonzero(values < 0)
+    return whole if text.str.len_bytes().cast(pl.Int64).sum() == shortest else None

@@ -44,7 +44,7 @@ class _ScannedTable(Table):
         done = 0
         with self._reading():
             size = block_rows(len(positions))
-            for frame in self._frames(scan, size) if self._height else [scan.collect()]:
+            for frame in self._frames(scan, size) if self._height > size else [scan.collect()]:
                 frame.columns = keys(in_order)
                 places = counted(done + 1, frame.height)
                 done += frame.height
