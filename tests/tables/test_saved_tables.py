@@ -20,6 +20,7 @@ RULES = {
     "no-header": "pass",
     "hamming-categories": "median",
     "hamming-hex": "error",
+    "hamming-0x-symbols": "error",
     "hamming-packed": "error",
 }
 

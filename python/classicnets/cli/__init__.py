@@ -6,6 +6,7 @@ import click
 
 from classicnets import __version__
 from classicnets.cli.demo import demo
+from classicnets.cli.duplicates import duplicates
 from classicnets.cli.errors import PlainErrors
 from classicnets.cli.evaluate import evaluate
 from classicnets.cli.export import export
@@ -18,7 +19,7 @@ from classicnets.cli.signals import end_on_signals
 @click.group(
     "classicnets",
     cls=PlainErrors,
-    commands=[fit, predict, evaluate, info, export, demo],
+    commands=[fit, predict, evaluate, duplicates, info, export, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="classicnets %(version)s")

@@ -135,10 +135,33 @@ missing = click.option(
     help="An empty cell or an unseen category is passed on as a missing value (the default), is "
     "an error, or takes the training median or the commonest category. The model remembers.",
 )
+output_table = click.option(
+    "--output",
+    "-o",
+    default="-",
+    type=click.Path(allow_dash=True),
+    metavar="OUT",
+    help="The file to write: .csv, .tsv or .jsonl, with or without .gz or .zst; .parquet, .arrow, "
+    ".xlsx or .npy. The default is CSV on standard output.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 model_columns = column_list(
     "--columns", "The columns to give the model, in its order, where names cannot be matched."
 )
+
+
+def keeping(command: Command) -> Command:
+    """Add the options that copy the input's columns to the output."""
+    command = click.option(
+        "--verbatim",
+        is_flag=True,
+        help="In CSV and TSV, put no apostrophe before text that a spreadsheet would run as a "
+        "formula.",
+    )(command)
+    command = click.option("--keep-all", is_flag=True, help="Copy every column to the output.")(
+        command
+    )
+    return column_list("--keep", "Copy these columns, such as identifiers, to the output.")(command)
 
 
 def sources(data: Sequence[str], *outputs: str | None) -> list["Source"]:

@@ -15,23 +15,21 @@ from classicnets.cli.progress import row_progress
 @click.command(cls=JobCommand, short_help="Score tables of any size.")
 @click.argument("model", type=options.MODEL)
 @click.argument("data", type=options.DATA, nargs=-1, required=True)
-@click.option(
-    "--output",
-    "-o",
-    default="-",
-    type=click.Path(allow_dash=True),
-    metavar="OUT",
-    help="The file to write: .csv, .tsv or .jsonl, with or without .gz or .zst; .parquet, .arrow, "
-    ".xlsx or .npy. The default is CSV on standard output.",
-)
+@options.output_table
 @options.asking("--proba", is_flag=True, help="Add a proba_<label> column for each class.")
-@options.column_list("--keep", "Copy these columns, such as identifiers, to the output.")
-@click.option("--keep-all", is_flag=True, help="Copy every column to the output.")
-@click.option(
-    "--verbatim",
-    is_flag=True,
-    help="In CSV and TSV, put no apostrophe before text that a spreadsheet would run as a formula.",
+@options.asking(
+    "--max-distance",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Hamming: leave the answer empty if the pattern differs in more positions than this.",
 )
+@options.asking(
+    "--min-margin",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Hamming: leave it empty unless the runner-up is at least this much further away.",
+)
+@options.keeping
 @options.missing
 @options.model_columns
 @options.reading

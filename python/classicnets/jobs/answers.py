@@ -17,6 +17,7 @@ from classicnets.tables.reading import Block
 # What a model must have to follow each option.
 _NEEDS = {
     "proba": "probabilities to write",
+    **dict.fromkeys(["max_distance", "min_margin"], "Hamming distance to set a limit on"),
 }
 
 

@@ -158,6 +158,8 @@ class Job:
             for whole, is_bad, faults, result in sifted(batch.block, attempt):
                 block, encoded, answers, met = result
                 tally = Tally(len(block), len(faults), met)
+                if answers is not None and "prediction" in answers:
+                    tally.unanswered = answers["prediction"].null_count()
                 if self.measures_spread:
                     tally.spreads = spreads(answers, has_labels=has_labels)
                 if self.options.keeps_bad_rows:

@@ -62,8 +62,14 @@ def _read(kind: str, block: Block, position: int) -> pl.Series:
             return cells.durations(block, position)
         case "vector":
             return cells.vectors(block, position)
+        case "byte" | "signed byte" if block[position].dtype in (pl.UInt8, pl.Int8):
+            return block[position]
         case "byte":
             return cells.integers(block, position, 0, 255)
+        case "signed byte":
+            return cells.integers(block, position, -128, 127)
+        case "binary":
+            return cells.binary(block, position)
         case "word":
             return cells.integers(block, position, -(2**63), 2**64 - 1)
     return cells.text(block, position)
@@ -81,10 +87,11 @@ def framed(columns: Sequence[pl.Series]) -> pl.DataFrame:
 def patterns(kind: str, columns: list[pl.Series], block: Block, positions: Sequence[int]) -> Array:
     """Typed columns of one of the `PATTERN_KINDS`, as a Hamming network takes them."""
     refuse([column.is_null() for column in columns], block, positions, MISSING)
-    if kind == "pattern":
+    if kind in ("pattern", "binary"):
         # As objects, since NumPy would pad every row to the longest.
-        return columns[0].to_numpy()
-    dtype = pl.UInt8 if kind == "byte" else pl.UInt64
+        parts = [column.to_numpy() for column in columns]
+        return np.column_stack(parts) if len(parts) > 1 else parts[0]
+    dtype = {"byte": pl.UInt8, "signed byte": pl.Int8, "word": pl.UInt64}[kind]
     return framed([c.cast(dtype, wrap_numerical=True) for c in columns]).to_numpy(order="c")
 
 

@@ -11,8 +11,8 @@ from classicnets.core.profile import POOLED
 from classicnets.core.recipe import Recipe
 from classicnets.core.state import Array, State
 
-# For a Hamming network: one column of text, or packed bits in bytes or in 64-bit words.
-PATTERN_KINDS = ("pattern", "byte", "word")
+# For a Hamming network: columns of text, or packed bits in numbers or in binary cells.
+PATTERN_KINDS = ("pattern", "byte", "signed byte", "word", "binary")
 
 Description: TypeAlias = Mapping[str, Any]
 

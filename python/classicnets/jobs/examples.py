@@ -13,13 +13,14 @@ from classicnets.core.errors import RemediableError
 from classicnets.core.recipe import Recipe
 from classicnets.core.state import Array, State
 from classicnets.core.surprises import Surprises
-from classicnets.jobs import columns, drift, gaps, inference, labels, selection, splits
+from classicnets.jobs import columns, drift, gaps, inference, labels, patterns, selection, splits
 from classicnets.jobs.descriptions import PATTERN_KINDS
 from classicnets.jobs.scorer import Scorer, located
-from classicnets.tables.dtypes import is_text
 from classicnets.tables.errors import noted_in, raise_any
 from classicnets.tables.reading import Block
 from classicnets.tables.reading.table import keys
+
+_IDENTIFIER = "it is an identifier or free text"
 
 
 @dataclass(frozen=True)
@@ -206,8 +207,10 @@ def _choose(
     asked = positions if plan.columns else categorical
     skipped = selection.left_out(block, positions, asked, share, are_patterns=are_patterns)
     positions = [at for at in positions if at not in skipped]
-    if are_patterns and positions and (kind := _pattern_kind(estimator, block, positions, plan)):
-        return dict.fromkeys(positions, kind), skipped, []
+    if are_patterns and positions and not (categorical and len(positions) > 1):
+        how = {"infers": plan.infer_encoding, "are_asked": bool(plan.columns)}
+        if parts := patterns.chosen(estimator, block, positions, **how):
+            return parts, skipped | {at: _IDENTIFIER for at in positions if at not in parts}, []
     kinds: dict[int, str] = {}
     errors: list[ValueError] = []
     for at in positions:
@@ -217,25 +220,12 @@ def _choose(
             except inference.FreeTextError:
                 if plan.columns:
                     raise
-                skipped[at] = "it is an identifier or free text"
+                skipped[at] = _IDENTIFIER
     if not kinds and not errors and (counters := selection.counters(skipped)):
         # With nothing else to learn from, a counter is the x of a curve.
         kinds = dict.fromkeys(counters, "number")
         skipped = {at: why for at, why in skipped.items() if at not in kinds}
     return kinds, dict(sorted(skipped.items())), errors
-
-
-def _pattern_kind(estimator: Any, block: Block, positions: list[int], plan: Plan) -> str | None:
-    """That of packed integers or of one column of text. None for bits."""
-    if estimator.encoding == "packed":
-        return inference.packed_kind(block, positions)
-    if len(positions) == 1 and is_text(block[positions[0]]):
-        if plan.infer_encoding:
-            estimator.set_params(encoding=inference.pattern_encoding(block, positions[0]))
-        return "pattern"
-    if estimator.encoding != "bits":
-        raise RemediableError(f"encoding={estimator.encoding} takes one column of text.", "columns")
-    return None
 
 
 def _labels(kind: registry.Kind, block: Block, target: int) -> Array:

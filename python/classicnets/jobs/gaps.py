@@ -11,11 +11,11 @@ from classicnets.jobs.scorer import located
 from classicnets.tables.reading import Block
 
 
-def refuse(frame: pl.DataFrame, block: Block, remedy: str) -> None:
+def refuse(frame: pl.DataFrame, block: Block, remedy: str | None) -> None:
     refuse_coded(*_coded(frame, block), block, remedy)
 
 
-def refuse_coded(coded: Array, found: profile.Columns, block: Block, remedy: str) -> None:
+def refuse_coded(coded: Array, found: profile.Columns, block: Block, remedy: str | None) -> None:
     if (gaps := np.isnan(coded)).any():
         names = [found.names[at] for at in found.sources]
         raise next(columns.marked(gaps, block, names, columns.MISSING, remedy=remedy))

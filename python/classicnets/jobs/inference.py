@@ -1,7 +1,6 @@
 """Deciding from the training rows how each column is to be used."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
 
 import polars as pl
 
@@ -12,10 +11,8 @@ from classicnets.tables import names
 from classicnets.tables.dtypes import holds_vectors
 from classicnets.tables.reading import Block, cells
 from classicnets.tables.reading.dates import looks_like_date
-from classicnets.tables.reading.header import no_header
 from classicnets.tables.reading.numbers import looks_numeric
 
-_PATTERNS_SAMPLED = 100_000
 _KINDS: dict[type, str] = {
     pl.Boolean: "flag",
     **dict.fromkeys([pl.Date, pl.Datetime], "date"),
@@ -87,45 +84,6 @@ def _refuse_free_text(block: Block, position: int) -> None:
         "categorical",
         column=name,
     )
-
-
-def packed_kind(block: Block, positions: Sequence[int]) -> str:
-    """Bytes if every column could be a byte of a longer code, and otherwise 64-bit words."""
-
-    def is_byte(position: int) -> bool:
-        if block[position].dtype.is_integer():
-            return block[position].dtype == pl.UInt8
-        values = cells.text(block, position).cast(pl.Int128, strict=False)
-        return len(positions) > 1 and bool(values.is_between(0, 255).all())
-
-    return "byte" if all(map(is_byte, positions)) else "word"
-
-
-def pattern_encoding(block: Block, position: int) -> str:
-    """How a Hamming network is to read one column of text."""
-    text, table = cells.text(block, position).drop_nulls(), block.table
-    if not len(text):
-        raise ValueError(f"{table.source}: column {table.names[position]!r} is empty.")
-    letters = set(text.head(_PATTERNS_SAMPLED).str.join("").item())
-    name = table.names[position]
-    is_like_the_rest = _is_hex(letters | set(name)) or set(name) <= letters
-    if table.has_unproven_header and len(name) == len(text[0]) and is_like_the_rest:
-        raise no_header(table.source, table.names)
-    if letters <= set("01"):
-        return "bits"
-    # One stray cell must be reported, not turn a column of hashes into symbols.
-    if 2 * text.str.contains("^[01]+$").sum() > len(text) and not _is_hex(letters):
-        return "bits"
-    if 2 * text.str.contains("^[0-9a-fA-F]+$").sum() <= len(text):
-        return "symbols"
-    if letters & set("0123456789") and letters & set("abcdefABCDEF"):
-        return "hex"
-    problem = f"{table.source}: column {name!r} could be read in more than one way."
-    raise RemediableError(problem, "pattern_encoding")
-
-
-def _is_hex(letters: Collection[str]) -> bool:
-    return set(letters) <= set("0123456789abcdefABCDEF")
 
 
 def _kind_of_text(block: Block, position: int) -> str | None:

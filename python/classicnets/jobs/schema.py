@@ -66,7 +66,7 @@ class Schema(Record):
 
     def check(self) -> None:
         count = len(self.recipe.kinds) if self.recipe else len(self.names)
-        if not 0 < count == len(self.names) or (self.pattern_kind == "pattern" and count > 1):
+        if not 0 < count == len(self.names):
             raise ValueError(f"the table cannot have {len(self.names)} columns")
 
     def require_fit(self, model: Model) -> None:

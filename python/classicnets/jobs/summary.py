@@ -19,6 +19,7 @@ def summary_of(job: Job | None) -> dict[str, Any]:
         "rows": tally.rows,
         "scored": tally.scored,
         "rejected": tally.rejected,
+        "unanswered": tally.unanswered,
         "skipped": tally.empty_rows.total(),
         "missing": by_name(tally.surprises.gaps),
         "unseen": by_name(tally.surprises.unseen),

@@ -21,6 +21,7 @@ class Tally:
     rejected: int = 0
     # Among the scored rows.
     surprises: Surprises = field(default_factory=Surprises)
+    unanswered: int = 0
     # By file.
     empty_rows: Counter[str] = field(default_factory=Counter)
     # Cells of the output that the formula guard marked.
@@ -44,6 +45,7 @@ class Tally:
             scored=self.scored + other.scored,
             rejected=self.rejected + other.rejected,
             surprises=Surprises.merged([self.surprises, other.surprises]),
+            unanswered=self.unanswered + other.unanswered,
             marked=self.marked + other.marked,
             spreads=self.spreads | other.spreads | spreads,
         )
@@ -63,12 +65,19 @@ class Tally:
         if parts := [f"{kind} ({by_column(n, columns)})" for kind, n in kinds.items() if n]:
             message = f"The input has {', and '.join(parts)}."
             warnings.warn(message, UnseenValueWarning, stacklevel=1)
-        if self.marked:
-            warnings.warn(
-                f"Put an apostrophe before {counted(self.marked, 'cell')} that a spreadsheet "
-                "would run as a formula. --verbatim writes them as they are.",
-                stacklevel=1,
-            )
+        if self.unanswered:
+            rows = f"{self.unanswered:,} of {counted(self.scored, 'row')}"
+            warnings.warn(f"Left {rows} without an answer.", stacklevel=1)
+        warn_of_marks(self.marked)
+
+
+def warn_of_marks(count: int) -> None:
+    if count:
+        warnings.warn(
+            f"Put an apostrophe before {counted(count, 'cell')} that a spreadsheet "
+            "would run as a formula. --verbatim writes them as they are.",
+            stacklevel=1,
+        )
 
 
 def counted(count: int, noun: str) -> str:

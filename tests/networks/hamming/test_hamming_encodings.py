@@ -147,7 +147,6 @@ def test_binarize_sets_the_bits_above_the_threshold():
         ("hex", "ff", r"pass \['ff'\]"),
         ("symbols", ["AC", None], "None at row 1"),
         ("symbols", np.array(["AC", "ACG"]), "3 characters at row 1"),
-        ("symbols", [["A", "C"]], "one string a row"),
         ("symbols", [""], "row 0"),
     ],
 )

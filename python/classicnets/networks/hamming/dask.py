@@ -13,7 +13,7 @@ from classicnets.core import targets, validation
 from classicnets.core.calls import ONE_THREAD
 from classicnets.core.labels import united
 from classicnets.core.state import Array
-from classicnets.networks.hamming import encodings, lists, patterns
+from classicnets.networks.hamming import cases, encodings, lists, patterns
 from classicnets.networks.hamming.encodings import Encoded
 from classicnets.networks.hamming.estimator import HammingNetwork
 from classicnets.toolkits.dask import blocks
@@ -54,7 +54,9 @@ class ShardedHamming(Sharded):
             )
         (stand_in,) = compute(data.on(data.origins[0], partial(_first_pattern, clone(model))))
         checker = sent(stand_in)
-        counts, present, offs = zip(*compute(*data.each(_summary, checker)), strict=True)
+        summaries = compute(*data.each(_summary, checker))
+        counts, present, offs, letters = zip(*summaries, strict=True)
+        self._letters = np.sum(letters, axis=0)
         validation.require_some_weight(any(counts))
         if {0, -1} <= set(offs):
             first, second = (data.origins[offs.index(off)].number for off in (0, -1))
@@ -84,7 +86,10 @@ class ShardedHamming(Sharded):
     ) -> Delayed:
         network = self._stand_in
         lengths = {"answers": network.max_answers, "kneighbors": options.get("k", 1), "match": 2}
-        k, queries = int(lengths.get(method, 1)), task(_codes, origin)(rows, self._sent)
+        k, queries = (
+            int(lengths.get(method, 1)),
+            task(_codes, origin, self._letters)(rows, self._sent),
+        )
         search = task(_search, k, method, network.encoding_)
         found = merged(task(_merge, k), self._on_shards(search, queries))
         return task(_finish, method, options)(found, self._sent)
@@ -95,25 +100,25 @@ def _first_pattern(model: HammingNetwork, block: Block) -> HammingNetwork:
     return clone(model).set_params(n_jobs=1).fit(block.take(slice(1)).X).set_params(n_jobs=jobs)
 
 
-def _summary(block: Block, checker: Parcel) -> tuple[int, Array | None, int | None]:
-    form = checker.open().model_.queries(block.X).form
+def _summary(block: Block, checker: Parcel) -> tuple[int, Array | None, int | None, Array]:
+    rows, counted = checker.open().model_.encoded(block.X), block.weights > 0
     present = None if block.y is None else targets.labels(block.y, None)[0]
-    return int(np.count_nonzero(block.weights)), present, form.off
+    return int(counted.sum()), present, rows.form.off, cases.counted(rows.codes[counted])
 
 
 def _shard(block: Block, checker: Parcel, classes: Array | None, first: int) -> Parcel:
     kept = np.flatnonzero(block.weights)
-    rows = patterns.taken(checker.open().model_.queries(block.X), kept)
+    rows = patterns.taken(checker.open().model_.encoded(block.X), kept)
     labels = None if classes is None else targets.codes_in(classes, block.y)[kept]
     return Parcel(_Shard, rows.codes, rows.width, rows.form, rows.capitals, labels, first)
 
 
-def _codes(origin: Origin, rows: Any, stand_in: Parcel) -> Array:
+def _codes(origin: Origin, letters: Array, rows: Any, stand_in: Parcel) -> Array:
     network = stand_in.open()
     if not blocks.length(rows):
         return network.model_.codes[:0]
     with blocks.located(origin, rows):
-        return network.model_.queries(rows).codes
+        return cases.folded(network.model_.encoded(rows), letters).codes
 
 
 def _search(k: int, method: str, encoding: str, parcel: Parcel, queries: Array) -> _Found:
@@ -143,11 +148,13 @@ def _finish(method: str, options: dict[str, Any], found: _Found, stand_in: Parce
     if method == "kneighbors":
         return nearest
     if method == "match":
-        return lists.matches(nearest, options.get("max_distance"), options.get("min_margin", 0))
+        return lists.matches(
+            nearest, network.model_.reach(options.get("max_distance")), options.get("min_margin", 0)
+        )
     if method == "answers":
         width = network.width_
-        distances, indices = lists.answers(
-            nearest, width, network.epsilon, network.max_answers, ONE_THREAD
+        distances, indices = network.model_.answered(
+            lists.answers(nearest, width, network.epsilon, network.max_answers, ONE_THREAD)
         )
         wants_both = options.get("return_similarity")
         return (indices, lists.similarities(distances, width)) if wants_both else indices

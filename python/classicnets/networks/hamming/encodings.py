@@ -1,20 +1,29 @@
 """Patterns as users give them, turned into the core's codes and back again."""
 
 from dataclasses import dataclass
-from itertools import starmap
 from numbers import Integral
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from classicnets import _core
 from classicnets.core import validation
-from classicnets.core.errors import BadRowError, first_cells, first_of
+from classicnets.core.errors import BadRowError
 from classicnets.core.state import Array
+from classicnets.networks.hamming.texts import (
+    BYTES,
+    HEX_DIGITS,
+    Column,
+    advice,
+    each,
+    nibbles_of,
+    refuse,
+)
 
 ENCODINGS = ("bits", "packed", "hex", "symbols")
 TEXT_TYPES = ("str", "bytes")
-PACKED_TYPES = ("uint8", "int64", "uint64")
+WORD_TYPES = ("int64", "uint64")
+PACKED_TYPES = ("uint8", "int8", "bytes", *WORD_TYPES)
 NUMBER_TYPES = (
     "bool",
     *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
@@ -22,10 +31,6 @@ NUMBER_TYPES = (
 )
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
-_HEX_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
-_NOT_HEX = 16
-_NIBBLE_OF = np.full(256, _NOT_HEX, np.uint8)
-_NIBBLE_OF[_HEX_DIGITS] = _NIBBLE_OF[list(b"0123456789ABCDEF")] = np.arange(16)
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,10 @@ class Form:
     is_flat: bool = False
     # What stands for a clear bit in a table of bits: 0 or −1, or None if no bit was clear.
     off: int | None = None
+    # What stood before hexadecimal digits.
+    prefix: str | None = None
+    # The length of each column, where several columns of text make a pattern.
+    parts: tuple[int, ...] | None = None
 
     @property
     def is_text(self) -> bool:
@@ -55,34 +64,40 @@ class Encoded:
     capitals: Array | None = None
 
 
-def encode(X: Any, encoding: str, binarize: float | None, width: int | None) -> Encoded:
-    """Check `X` and pack it. Text must be `width` wide, if that is given."""
+def encode(
+    X: Any,
+    encoding: str,
+    binarize: float | None,
+    width: int | None,
+    parts: tuple[int, ...] | None = None,
+) -> Encoded:
+    """Check `X` and pack it. If `width` is given, text must have it, and these `parts` or none."""
     if binarize is not None:
         return _above(X, binarize, fewest_rows=int(width is None))
     cells = _cells(X, exact=encoding == "packed")
-    if cells.shape in ((0,), (0, 1)) and width is not None:
+    if cells.shape in ((0,), (0, len(parts or [0]))) and width is not None:
         is_symbols = encoding == "symbols"
         shape, dtype = ((0, width), "u4") if is_symbols else ((0, -(-width // 8)), "u1")
         return Encoded(np.zeros(shape, dtype), width, Form("str", is_flat=True))
     if cells.size == 0 and (width is None or len(cells)):
         raise ValueError(f"X has shape {cells.shape}, but needs at least one row and one column.")
-    if encoding == "packed":
+    if encoding == "packed" and not _is_binary(cells):
         return _from_integers(cells)
     if encoding == "bits" and not _is_text(cells):
         return _from_table(cells)
-    return _from_text(cells, encoding, width)
+    return _from_text(cells, encoding, width, parts)
 
 
 def decode(patterns: Encoded, encoding: str) -> Array:
     """The rows that `encode` was given."""
     codes, width, form = patterns.codes, patterns.width, patterns.form
-    if encoding == "packed":
+    if encoding == "packed" and not form.is_text:
         rows = codes.view(np.dtype(form.dtype).newbyteorder("<")).astype(form.dtype)
-    elif encoding == "symbols":
+    elif encoding in ("symbols", "packed"):
         rows = _joined(codes, form)
     elif encoding == "hex":
         nibbles = np.stack([codes >> 4, codes & 15], axis=2).reshape(-1, 2 * codes.shape[1])
-        digits = _HEX_DIGITS[nibbles[:, : width // 4]]
+        digits = HEX_DIGITS[nibbles[:, : width // 4]]
         if patterns.capitals is not None:
             digits -= 32 * np.unpackbits(patterns.capitals, axis=1, count=width // 4)
         rows = _joined(digits, form)
@@ -101,13 +116,13 @@ def _cells(X: Any, *, exact: bool) -> Array:
         return points.view(f"U{points.shape[1]}")[:, 0]
     if validation.is_sparse(X):
         raise TypeError("X is sparse, but dense data is required. Use X.toarray().")
-    if isinstance(X, str | bytes | Integral):
+    if isinstance(X, (str, Integral, *BYTES)):
         raise TypeError(f"X must hold one row for each pattern: pass [{X!r}] for a single one.")
     if np.ma.is_masked(X):
-        _refuse(X.data, np.ma.getmaskarray(X), "a masked value cannot be compared")
+        refuse(X.data, np.ma.getmaskarray(X), "a masked value cannot be compared")
     if isinstance(X, np.ndarray):
         cells = np.asarray(X)
-    elif isinstance(X, list | tuple) and X and isinstance(X[0], str | bytes):
+    elif isinstance(X, list | tuple) and X and isinstance(X[0], (str, *BYTES)):
         cells = np.fromiter(X, object, len(X))
     else:
         cells = _converted(X, exact)
@@ -129,20 +144,6 @@ def _converted(X: Any, exact: bool) -> Array:
             return X.astype(object).to_numpy()
         return np.array(X.rows() if hasattr(X, "rows") else list(X), dtype=object)
     return cells
-
-
-def _refuse(cells: Array, wrong: Array, reason: str) -> NoReturn:
-    def error(row: int, *column: int) -> BadRowError:
-        value = cells[row, *column]
-        value = value.item() if isinstance(value, np.generic) else value
-        shown = "NaN" if isinstance(value, float) and value != value else repr(value)
-        return BadRowError("X", shown, row, column[0] if column else None, f", but {reason}.")
-
-    raise first_of(starmap(error, first_cells(wrong)))
-
-
-def _each(test: Any, cells: Array) -> Array:
-    return np.frompyfunc(test, 1, 1)(cells).astype(bool)
 
 
 def _above(X: Any, threshold: float, fewest_rows: int) -> Encoded:
@@ -167,7 +168,7 @@ def _from_table(cells: Array) -> Encoded:
     reason = 'bits are 0 and 1, or -1 and 1: see encoding="packed" and binarize for other numbers'
     if cells.dtype.kind == "O":
         if not all(issubclass(kind, _NUMBERS) for kind in set(map(type, cells.flat))):
-            _refuse(cells, _each(lambda cell: not isinstance(cell, _NUMBERS), cells), reason)
+            refuse(cells, each(lambda cell: not isinstance(cell, _NUMBERS), cells), reason)
     elif cells.dtype.kind not in "iuf":
         raise TypeError(f"X holds {cells.dtype}, but {reason}.")
     ones = cells == 1
@@ -180,51 +181,77 @@ def _from_table(cells: Array) -> Encoded:
     # The commoner of the two is meant or, in a tie, the first.
     lead = np.count_nonzero(cells == -1) - np.count_nonzero(cells == 0)
     off = -1 if lead > 0 or (lead == 0 and cells.flat[np.argmin(ones)] == -1) else 0
-    _refuse(cells, ~ones & (cells != off), reason)
+    refuse(cells, ~ones & (cells != off), reason)
 
 
 def _from_integers(cells: Array) -> Encoded:
-    reason = 'encoding="packed" takes rows of uint8, or 64-bit integers'
+    reason = 'encoding="packed" takes rows of uint8 or int8, bytes, or 64-bit integers'
+    if cells.size and isinstance(cells.flat[0], str):
+        refuse(cells, np.ones(cells.shape, bool), f"{reason}. {advice(cells.flat[0])}")
     if cells.dtype.kind == "O":
-        fits = _each(
+        fits = each(
             lambda cell: isinstance(cell, Integral) and -(2**63) <= int(cell) < 2**64, cells
         )
         if not fits.all():
-            _refuse(cells, ~fits, reason)
+            refuse(cells, ~fits, reason)
         cells = np.asarray(np.frompyfunc(int, 1, 1)(cells))
         is_signed = cells.max(initial=0) < 2**63
         cells = cells.astype(np.int64) if is_signed else (cells % 2**64).astype(np.uint64)
     dtype = cells.dtype
-    if dtype.kind + str(dtype.itemsize) not in ("u1", "i8", "u8"):
+    if dtype.kind + str(dtype.itemsize) not in ("u1", "i1", "i8", "u8"):
         raise TypeError(f"X holds {dtype} from row 0 on, but {reason}.")
     is_flat = cells.ndim == 1
     if is_flat and dtype.itemsize == 1:
         raise ValueError("X must have a row of bytes for each pattern. Reshape your data.")
     words = np.ascontiguousarray(cells[:, None] if is_flat else cells, dtype.newbyteorder("<"))
     codes = words.view(np.uint8)
-    name = "uint8" if dtype.itemsize == 1 else "int64" if dtype.kind == "i" else "uint64"
+    name = f"{'u' * (dtype.kind == 'u')}int{8 * dtype.itemsize}"
     return Encoded(codes, 8 * codes.shape[1], Form(name, is_flat))
 
 
 def _is_text(cells: Array) -> bool:
     if cells.dtype.kind == "O" and cells.size == len(cells):
         return any(isinstance(cell, str | bytes) for cell in cells.flat)
+    if cells.dtype.kind == "O":
+        return cells.size > 0 and all(isinstance(cell, str | bytes) for cell in cells[0])
     return cells.dtype.kind in "SUT"
 
 
-def _from_text(cells: Array, encoding: str, width: int | None) -> Encoded:
-    if cells.ndim == 2 and cells.shape[1] != 1:
-        raise ValueError(f"X has {cells.shape[1]} columns, but text must be one string a row.")
-    per_character = 4 if encoding == "hex" else 1
-    characters = _characters(cells.reshape(-1), width and width // per_character)
-    form = Form("bytes" if characters.dtype == np.uint8 else "str", is_flat=cells.ndim == 1)
-    if encoding == "symbols":
-        return Encoded(np.require(characters, np.uint32, ["C", "A"]), characters.shape[1], form)
+def _is_binary(cells: Array) -> bool:
+    if cells.dtype.kind == "O":
+        return isinstance(next((cell for cell in cells.flat if cell is not None), 0), BYTES)
+    return cells.dtype.kind in "SV" and not cells.dtype.names
+
+
+def _from_text(
+    cells: Array, encoding: str, width: int | None, parts: tuple[int, ...] | None
+) -> Encoded:
+    """Each column has a length of its own, so that a short cell cannot borrow from a long one."""
+    given = list(cells.T) if cells.ndim == 2 else [cells]
+    per_character = {"hex": 4, "packed": 8}.get(encoding, 1)
+    lengths = [None] * len(given) if width is None else parts or [width // per_character]
+    if len(given) != len(lengths):
+        expected = f"{len(lengths)} strings" if parts else "one string"
+        count = f"{len(given)} column{'s' * (len(given) > 1)}"
+        raise ValueError(f"X has {count}, but text must be {expected} a row, as in training.")
+    columns, prefixes = [], []
+    for at, (texts, length) in enumerate(zip(given, lengths, strict=True)):
+        own, prefix = Column(texts, at if len(given) > 1 else None).read(encoding, length)
+        columns.append(own)
+        prefixes.append(prefix)
+    characters = np.hstack(columns) if len(columns) > 1 else columns[0]
+    form = Form(
+        "bytes" if characters.dtype == np.uint8 else "str",
+        is_flat=cells.ndim == 1,
+        prefix=prefixes[0],
+        parts=tuple(own.shape[1] for own in columns) if len(columns) > 1 else None,
+    )
+    if encoding in ("symbols", "packed"):
+        codes = np.require(characters, np.uint8 if encoding == "packed" else np.uint32, ["C", "A"])
+        return Encoded(codes, per_character * characters.shape[1], form)
     if encoding == "bits":
-        _require_characters(characters, characters | 1 != ord("1"), "0 or 1")
         return _packed_bits(characters == ord("1"), form)
-    nibbles = _NIBBLE_OF[np.minimum(characters, 255).astype(np.uint8, copy=False)]
-    _require_characters(characters, nibbles == _NOT_HEX, "a hexadecimal digit")
+    nibbles = nibbles_of(characters)
     codes = nibbles[:, ::2] << 4
     codes[:, : nibbles.shape[1] // 2] |= nibbles[:, 1::2]
     is_capital = (nibbles > 9) & (characters < ord("a"))
@@ -232,45 +259,15 @@ def _from_text(cells: Array, encoding: str, width: int | None) -> Encoded:
     return Encoded(np.ascontiguousarray(codes), 4 * nibbles.shape[1], form, capitals)
 
 
-def _characters(texts: Array, length: int | None) -> Array:
-    """Equally long strings as rows of code points, or of bytes."""
-    kind = texts.dtype.kind
-    points = None if kind in "SU" else _core.code_points(texts.tolist())
-    if points is not None and length in (None, points.shape[1]):
-        return points
-    if kind in "SU":
-        lengths = np.strings.str_len(texts)
-    else:
-        texts = texts.astype(object, copy=False)
-        text_type = bytes if len(texts) and isinstance(texts[0], bytes) else str
-        if not all(issubclass(found, text_type) for found in set(map(type, texts))):
-            is_text = _each(lambda text: isinstance(text, text_type), texts)
-            _refuse(texts, ~is_text, f"every row must be text ({text_type.__name__})")
-        kind = "S" if text_type is bytes else "U"
-        lengths = np.fromiter(map(len, texts), np.intp, len(texts))
-    expected = length or int(lengths[0])
-    if expected == 0:
-        raise BadRowError("X", "an empty string", 0, None, ".")
-    if (lengths != expected).any():
-        rows = np.flatnonzero(lengths != expected).tolist()
-        objection = f", but {'the patterns have' if length else 'the first has'} {expected}."
-        raise first_of(
-            BadRowError("X", f"{lengths[row]} characters", row, None, objection) for row in rows
-        )
-    texts = np.require(texts, f"{kind}{expected}", ["C", "A"])
-    return texts.view(np.uint8 if kind == "S" else np.uint32).reshape(-1, expected)
-
-
-def _require_characters(characters: Array, wrong: Array, expected: str) -> None:
-    def error(row: int, position: int) -> BadRowError:
-        objection = f", position {position}, which is not {expected}."
-        return BadRowError("X", repr(chr(characters[row, position])), row, None, objection)
-
-    if wrong.any():
-        raise first_of(starmap(error, first_cells(wrong)))
-
-
 def _joined(characters: Array, form: Form) -> Array:
+    """Rows of text, with a column for each part."""
+    prefix = np.tile(np.frombuffer((form.prefix or "").encode(), np.uint8), (len(characters), 1))
+    parts = np.split(characters, np.cumsum(form.parts or [0])[:-1], axis=1)
+    texts = [_texts(np.hstack([prefix, part]), form) for part in parts]
+    return np.hstack(texts) if form.parts else texts[0]
+
+
+def _texts(characters: Array, form: Form) -> Array:
     kind, unit = ("S", np.uint8) if form.dtype == "bytes" else ("U", np.uint32)
     width = characters.shape[1]
     texts = characters.astype(unit, order="C").view(f"{kind}{width}")

@@ -35,9 +35,10 @@ class HammingNetwork(ClassifierMixin, Estimator[HammingModel]):
     epsilon : float
         How far each competition lowers its winner's similarity.
     encoding : "bits", "packed", "hex" or "symbols"
-        "bits": a table of bool, 0/1 or ±1, or strings of 0 and 1. "packed": rows of uint8, or
-        64-bit integers. "hex": strings of hexadecimal digits. "symbols": any equally long
-        strings, whose distance is the number of positions that differ.
+        "bits": a table of bool, 0/1 or ±1, or strings of 0 and 1. "packed": rows of uint8 or
+        int8, bytes, or 64-bit integers. "hex": strings of hexadecimal digits, with or without 0x.
+        "symbols": any equally long strings, whose distance is the number of positions that
+        differ. Several columns of strings are one pattern.
     inhibition : None, "adaptive", float or "random"
         Run MaxNet with these weights in `predict`, `recall` and `answers`; see `maxnet`. None
         computes its fixed point directly.
@@ -109,7 +110,10 @@ class HammingNetwork(ClassifierMixin, Estimator[HammingModel]):
         """Forget these patterns. Later indices close up, as in a fit without their rows."""
         with updating(self):
             model = self.model_
-            self.model_ = model.following(model.store.without(model.removable(indices)), {})
+            gone = model.removable(indices)
+            self.model_ = model.changed(
+                model.store.without(gone), {}, model.take("codes", gone), -1
+            )
         return self
 
     @property
@@ -162,8 +166,8 @@ class HammingNetwork(ClassifierMixin, Estimator[HammingModel]):
     def match(self, X: Any, max_distance: float | None = None, min_margin: float = 0) -> Array:
         """The nearest pattern's index, or −1 if it is in doubt.
 
-        It is when its distance is over `max_distance`, or when the runner-up is less than
-        `min_margin` positions further away.
+        It is when its distance is over `max_distance`, when the runner-up is less than
+        `min_margin` positions further away, or when it has no symbol in common with the row.
         """
         return self._score(self.model_.match, X, max_distance, min_margin)
 
@@ -204,7 +208,7 @@ class HammingNetwork(ClassifierMixin, Estimator[HammingModel]):
 
     def _add(self, X: Any, y: Any, declared: Any, sample_weight: Any, *, continuing: bool) -> Self:
         with self._training(continuing=continuing) as earlier:
-            rows, state = (earlier.queries(X), {}) if earlier else self._first_rows(X)
+            rows, state = (earlier.encoded(X), {}) if earlier else self._first_rows(X)
             if earlier and (y is None) != (earlier.store.declared is None):
                 raise ValueError("y must be given with every batch of patterns, or with none.")
             if y is None and declared is not None:
@@ -227,7 +231,9 @@ class HammingNetwork(ClassifierMixin, Estimator[HammingModel]):
                 self.model_ = HammingModel(**state, **added, width=rows.width, classes=classes)
             else:
                 state |= HammingModel.state_of(patterns.joined_form(earlier.form, rows.form))
-                self.model_ = earlier.following(earlier.appended(added, classes), state)
+                self.model_ = earlier.changed(
+                    earlier.appended(added, classes), state, rows.codes, 1
+                )
         return self
 
     def _first_rows(self, X: Any) -> tuple[Encoded, State]:

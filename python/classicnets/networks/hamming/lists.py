@@ -40,6 +40,12 @@ def answers(
     return _core.hamming_answers(_plain(nearest), width, float(epsilon), max_answers, call)
 
 
+def within(found: Lists, limit: Array | float) -> Lists:
+    """With a skip for each answer beyond `limit`, which may be a column with one for each row."""
+    is_far = found[0] > limit
+    return np.where(is_far, NO_ANSWER, found[0]), np.where(is_far, NO_ANSWER, found[1])
+
+
 def similarities(distances: Array, width: int) -> Array:
     """The share of matching positions, or −1 for a skip."""
     return np.where(distances == NO_ANSWER, NO_ANSWER, (width - distances) / width)

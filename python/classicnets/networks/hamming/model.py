@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
@@ -10,12 +11,19 @@ from classicnets import _core
 from classicnets.core import memory
 from classicnets.core.calls import DEFAULT, Call, quiet
 from classicnets.core.model import Output, Outputs, Request
-from classicnets.core.state import Array, Count, Flag, Plain, Shaped, State
-from classicnets.core.store import Segment
+from classicnets.core.state import Array, Count, Flag, Plain, Several, Shaped, State
+from classicnets.core.store import Segment, Store
 from classicnets.core.stored_model import StoredModel
-from classicnets.networks.hamming import encodings, lists, patterns
-from classicnets.networks.hamming.encodings import NUMBER_TYPES, TEXT_TYPES, Encoded, Form
+from classicnets.networks.hamming import cases, encodings, lists, patterns
+from classicnets.networks.hamming.encodings import (
+    NUMBER_TYPES,
+    TEXT_TYPES,
+    WORD_TYPES,
+    Encoded,
+    Form,
+)
 from classicnets.networks.hamming.lists import Lists
+from classicnets.networks.hamming.texts import PREFIXES
 
 
 class Competition(NamedTuple):
@@ -50,11 +58,13 @@ class HammingModel(StoredModel):
     # Bits are packed from each byte's highest down, 64-bit integers are little-endian, and
     # symbols are code points.
     codes: Annotated[Array, Shaped("patterns", "code", dtypes=("uint8", "uint32"))]
-    # These four are `Encoded.capitals` and its `Form`.
+    # These six are `Encoded.capitals` and its `Form`.
     capitals: Annotated[Array | None, Shaped("patterns", "*", dtypes=("uint8",))] = None
     given_dtype: Annotated[str, Plain(str, NUMBER_TYPES + TEXT_TYPES)]
     given_flat: Flag
     given_off: Annotated[int | None, Plain(int, (0, -1))] = None
+    given_prefix: Annotated[str | None, Plain(str, PREFIXES)] = None
+    given_parts: Annotated[tuple[int, ...] | None, Several(Count())] = None
     classes: Annotated[Array | None, Shaped("classes", dtypes=())] = None
     pattern_classes: Annotated[Array | None, Shaped("patterns", dtypes=("uint32",))] = None
     # Of MaxNet's random weights.
@@ -63,11 +73,13 @@ class HammingModel(StoredModel):
     @staticmethod
     def state_of(form: Form) -> State:
         """The fields that hold this form."""
-        return {"given_dtype": form.dtype, "given_flat": form.is_flat, "given_off": form.off}
+        return {f"given_{name.removeprefix('is_')}": value for name, value in vars(form).items()}
 
     @property
     def form(self) -> Form:
-        return Form(self.given_dtype, self.given_flat, self.given_off)
+        return Form(
+            self.given_dtype, self.given_flat, self.given_off, self.given_prefix, self.given_parts
+        )
 
     @property
     def stored(self) -> Encoded:
@@ -79,11 +91,32 @@ class HammingModel(StoredModel):
 
     @property
     def input_form(self) -> tuple[str, int]:
+        if self.encoding == "packed":
+            kinds = {"uint8": "byte", "int8": "signed byte", "bytes": "binary"}
+            return kinds.get(self.given_dtype, "word"), self.n_features
         if (self.encoding, self.width) == ("bits", self.n_features):
             return "number", self.n_features
-        if self.encoding == "packed":
-            return "byte" if self.width == 8 * self.n_features else "word", self.n_features
-        return "pattern", 1
+        return "pattern", len(self.given_parts or [0])
+
+    @property
+    def output_options(self) -> set[str]:
+        return super().output_options | {"max_distance", "min_margin"}
+
+    @cached_property
+    def letters(self) -> Array:
+        """How many of the stored symbols are capitals, and how many are small letters."""
+        return cases.counted(self.codes) if self.encoding == "symbols" else np.zeros(2, np.int64)
+
+    def changed(self, store: Store, changes: State, codes: Array, sign: int) -> Self:
+        """As `following`, where patterns with these `codes` have come (1) or gone (−1)."""
+        twin = self.following(store, changes)
+        vars(twin)["letters"] = self.letters + sign * cases.counted(codes)
+        return twin
+
+    def reach(self, max_distance: float | None = None) -> float:
+        """The furthest that an answer may be. A pattern with no symbol in common is none."""
+        furthest = self.width - (self.encoding == "symbols")
+        return furthest if max_distance is None else min(max_distance, furthest)
 
     def check(self) -> None:
         patterns.require_consistent(self.stored, self.encoding, self.threshold)
@@ -106,14 +139,18 @@ class HammingModel(StoredModel):
         return {"encoding": self.encoding, "width": self.width}
 
     def queries(self, X: Any) -> Encoded:
+        rows = self.encoded(X)
+        return cases.folded(rows, self.letters) if self.encoding == "symbols" else rows
+
+    def encoded(self, X: Any) -> Encoded:
         """`X` encoded as the patterns were, and as wide."""
         if type(X) not in (np.ndarray, list) or self.feature_names is not None:
             self.inputs.check_columns(X)
-        rows = encodings.encode(X, self.encoding, self.threshold, self.width)
+        rows = encodings.encode(X, self.encoding, self.threshold, self.width, self.given_parts)
         given, stored = rows.form.dtype, self.given_dtype
         # Which byte of an integer comes first is anyone's guess.
         is_packed = self.encoding == "packed"
-        if is_packed and len(rows.codes) and (given == "uint8") != (stored == "uint8"):
+        if is_packed and len(rows.codes) and (given in WORD_TYPES) != (stored in WORD_TYPES):
             raise TypeError(f"X holds {given} from row 0 on, but the patterns are {stored}.")
         if rows.width != self.width:
             columns = patterns.columns(rows, self.encoding)
@@ -163,10 +200,25 @@ class HammingModel(StoredModel):
 
     def answers(self, X: Any, rules: Competition, call: Call = DEFAULT) -> Lists:
         """The distance and the index of each competition's winner, or −1 for a skip."""
-        queries, count = self.queries(X).codes, rules.max_answers
+        return self.answered(self._competed(self.queries(X).codes, rules, None, call))
+
+    def answered(self, found: Lists) -> Lists:
+        """With only skips for a row whose winner is beyond reach."""
+        return lists.within(found, np.where(found[0][:, :1] > self.reach(), -1, self.width))
+
+    def _competed(
+        self, queries: Array, rules: Competition, radius: int | None, call: Call
+    ) -> Lists:
+        """Answers beyond `radius` may be any patterns, at the greatest distance."""
+        count = rules.max_answers
         if rules.inhibition is None:
-            nearest = self.nearest(queries, count, call)
-            return lists.answers(nearest, self.width, rules.epsilon, count, quiet(call))
+            k = min(count, self.n_patterns)
+            distances, indices = self.engine(call).nearest(queries, k, call, radius)
+            if radius is not None:
+                distances, indices = distances.clip(max=self.width), indices.clip(0)
+            return lists.answers(
+                (distances, indices), self.width, rules.epsilon, count, quiet(call)
+            )
         seed = (rules.seed or 0) if self.seed is None else self.seed
         layer = lists.layer(rules.inhibition, seed)
         return self.engine(call).compete(queries, layer, float(rules.epsilon), count, call)
@@ -190,10 +242,18 @@ class HammingModel(StoredModel):
             lists.require_distance(max_distance, "max_distance")
         lists.require_distance(min_margin, "min_margin")
         nearest = self.contenders(self.queries(X).codes, max_distance, min_margin, call)
-        return lists.matches(nearest, max_distance, min_margin)
+        return lists.matches(nearest, self.reach(max_distance), min_margin)
 
     def output_columns(self, X: Any, request: Request, call: Call) -> Outputs:
-        distances, indices = self.answers(X, Competition.of(request.parameters), call)
+        queries, rules = self.queries(X).codes, Competition.of(request.parameters)
+        radius, margin = request.options.get("max_distance"), request.options.get("min_margin")
+        radius = None if radius is None or radius >= self.width else radius
+        found = self.answered(self._competed(queries, rules, radius, call))
+        limit: Any = self.width if radius is None else radius
+        if margin:
+            nearest = self.contenders(queries, radius, margin, quiet(call))
+            limit = np.where(lists.matches(nearest, radius, margin)[:, None] < 0, -1, limit)
+        distances, indices = lists.within(found, limit)
         columns = {}
         for rank, (index, distance) in enumerate(zip(indices.T, distances.T, strict=True), 1):
             answer = Output(index, "index")
@@ -205,9 +265,10 @@ class HammingModel(StoredModel):
         return columns
 
     def _winners(self, X: Any, rules: Competition, call: Call) -> Array:
+        queries = self.queries(X).codes
         if rules.inhibition is None:
-            return lists.winners(self.nearest(self.queries(X).codes, 1, call))
-        return lists.winners(self.answers(X, rules._replace(max_answers=1), call))
+            return lists.winners(self.nearest(queries, 1, call))
+        return lists.winners(self._competed(queries, rules._replace(max_answers=1), None, call))
 
     def _whole_radius(self, radius: float) -> int:
         lists.require_distance(radius, "radius")

@@ -140,6 +140,16 @@ def integers(block: Block, position: int, lowest: int, highest: int) -> pl.Serie
     return values
 
 
+def binary(block: Block, position: int) -> pl.Series:
+    """Bytes, also from the hexadecimal digits that stand for them in a text file."""
+    if block[position].dtype == pl.Binary:
+        return block[position]
+    cells = text(block, position)
+    values = cells.str.replace(r"^(0[xX]|\\x)", "").str.decode("hex", strict=False)
+    raise_any(_unread(block, position, values, cells, _always("is not bytes in hexadecimal")))
+    return values
+
+
 def _without(cells: pl.Series, gaps: pl.Series) -> pl.Series:
     if not gaps.any():
         return cells

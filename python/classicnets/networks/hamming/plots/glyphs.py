@@ -132,7 +132,7 @@ def _positions(rows: encodings.Encoded, encoding: str, is_text: bool) -> Array:
     """A code point or a bit for each position."""
     if encoding == "symbols":
         return rows.codes
-    if encoding == "packed" and rows.form.dtype != "uint8":
+    if encoding == "packed" and rows.form.dtype in encodings.WORD_TYPES:
         # Integers are stored lowest byte first, and read highest bit first.
         return np.unpackbits(rows.codes.view("<u8").astype(">u8").view(np.uint8), axis=1)
     bits = np.unpackbits(rows.codes, axis=1, count=rows.width)

@@ -1,0 +1,46 @@
+"""Numbering the groups of near duplicates among a table's rows."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from classicnets.core.state import Array
+from classicnets.jobs import gaps, patterns
+from classicnets.jobs.descriptions import PATTERN_KINDS
+from classicnets.jobs.examples import Plan, read
+from classicnets.jobs.kept import Kept
+from classicnets.tables.reading import Table
+from classicnets.tables.writing import Writer, output
+
+
+class Grouped(NamedTuple):
+    groups: Array
+    # The columns that were compared.
+    columns: Sequence[str]
+
+
+def write_groups(
+    network: Any, table: Table, plan: Plan, radius: int, kept: Kept, path: str, writer: Writer
+) -> Grouped:
+    """Store the rows in `network`, and write each one's group after its kept columns."""
+    copied, asked = kept.locate(table), table.find_listed(plan.columns)
+    positions = asked or table.every_column()
+    block = table.whole([*positions, *copied])
+    grouped = Grouped(pl.Series(dtype=pl.Int64).to_numpy(), ())
+    if len(block):
+        codes = [at for at in positions if patterns.code_encoding(block, at)]
+        if not (asked or kept.everything):
+            positions = [at for at in positions if at in codes or at not in copied] or positions
+        examples, _ = read(network, block, positions, [], plan)
+        if examples.kinds[0] not in PATTERN_KINDS:
+            if codes and network.binarize is None:
+                raise patterns.unclear(block, positions)
+            gaps.refuse(examples.frame, examples.block, None)
+        examples.fit(network, "error", examples)
+        grouped = Grouped(network.groups(radius), examples.frame.columns)
+    answers = pl.DataFrame({"group": grouped.groups})
+    frame = pl.DataFrame([*kept.columns(block, copied, answers, typed=writer.is_typed), *answers])
+    with output(path) as file:
+        writer(frame.iter_slices(1 << 18) if len(frame) else iter([frame]), file)
+    return grouped
