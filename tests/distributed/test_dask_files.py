@@ -89,7 +89,7 @@ def test_what_the_workers_met_is_counted_in_one_warning_each(client, files):
         Path(name).write_text(f"{','.join(NAMES)},soil\n" + f"{'1,' * len(NAMES)}loam\n\n" * 3)
     command = ["predict", "model", "one.csv", "two.csv", "last.csv"]
     warned = run(*command, "-o", "parts", "--scheduler", client.scheduler.address).stderr
-    assert warned.count("Warning:") == 2 and "Skipped 4 empty rows" in warned
+    assert warned.count("The input has") == warned.count("Skipped 4 empty rows") == 1
     assert "(6 in column 'soil')" in warned and "(1 in column 'b')" in warned
 
 

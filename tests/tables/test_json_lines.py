@@ -29,7 +29,7 @@ def sparse(table):
     ]
 
 
-def late_mass(rows=120):
+def late_mass(rows=150):
     return plants(rows).with_columns(mass=pl.when(pl.int_range(rows) >= 70).then("mass"))
 
 
@@ -82,7 +82,7 @@ def test_a_key_must_be_somewhere_in_the_input():
     late_mass().write_csv("plants.csv")
     assert ok("predict model in --proba") == ok("predict model plants.csv --proba")
     assert scored("model in --keep-all")["mass"].cast(float).equals(late_mass()["mass"])
-    assert "120 rows" in ok(FIT.replace("plants.csv", "in"))
+    assert "150 rows" in ok(FIT.replace("plants.csv", "in"))
 
 
 @pytest.mark.parametrize(

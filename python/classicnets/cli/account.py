@@ -6,7 +6,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import UTC, datetime
 from fractions import Fraction
 from functools import partial
@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from classicnets.cli import errors, options, signals
+from classicnets.cli import advice, errors, options, signals
 from classicnets.core import files
 
 if TYPE_CHECKING:
@@ -47,6 +47,9 @@ _OPTIONS = [
         metavar="SHARE",
         callback=_share,
         help="Fail if more of the rows than this are rejected. The default is 1%.",
+    ),
+    click.option(
+        "--fail-on-drift", is_flag=True, help="Fail if a column has moved since training."
     ),
     click.option(
         "--summary",
@@ -119,6 +122,7 @@ class Account:
 
     def job(self, threads: int | None) -> "Job":
         """As the command's options describe it."""
+        from classicnets.jobs import drift
         from classicnets.jobs.batch import Job
         from classicnets.jobs.kept import Kept
         from classicnets.jobs.rules import Rules
@@ -130,12 +134,18 @@ class Account:
         reading = {
             each.name: given[each.name] for each in fields(ReadOptions) if each.name in given
         }
+        scorer = options.load_scorer(given["model"], threads, given["missing"])
+        if given["fail_on_drift"] and (reason := drift.unavailable(scorer)):
+            raise click.ClickException(reason)
+        rules = Rules(
+            fail_on_drift=given["fail_on_drift"], accepts_broken_feed=given["missing"] == "median"
+        )
         self._job = Job(
-            options.load_scorer(given["model"], threads, given["missing"]),
+            scorer,
             self._sources,
             ReadOptions(**reading, keeps_bad_rows=bool(given["rejects"])),
             given["columns"],
-            rules=Rules() if limit is None else Rules(limit),
+            rules=rules if limit is None else replace(rules, max_rejected=limit),
             measures_spread=bool(given["summary"]),
             kept=Kept(given["keep"], given.get("keep_all", False)),
             verbatim=given.get("verbatim", False),
@@ -147,7 +157,8 @@ class Account:
         assert self._job is not None
         tally = self._job.tally
         tally.warn(self._job.scorer)
-        self._job.rules.judge(tally)
+        advice.warn_of_marks(tally.marked)
+        self._job.rules.judge(tally, self._job.scorer)
         if tally.rejected:
             rows = f"{tally.rejected:,} of {tally.rows:,} rows"
             warnings.warn(f"Rejected {rows}: see {self._due['rejects']}.", stacklevel=1)

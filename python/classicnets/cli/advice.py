@@ -1,11 +1,13 @@
 """The option that would mend an error, for each remedy that an error can name."""
 
 import shlex
+import warnings
 from typing import Any
 
 from classicnets.tables.errors import ColumnErrors
 
 _ADVICE = {
+    "broken_feed": "Correct it, or add --missing median to score it all the same.",
     "categorical": (
         "Leave it out with --ignore {column}, or add --categorical {column} for categories."
     ),
@@ -30,6 +32,15 @@ _ADVICE = {
     "target": "Name the right answers with --target COLUMN.",
 }
 _WHEN_FITTING = {"na": " If the column holds categories, add --categorical {column}."}
+
+
+def warn_of_marks(count: int) -> None:
+    if count:
+        warnings.warn(
+            f"Put an apostrophe before {count:,} cell{'s' * (count > 1)} that a spreadsheet "
+            "would run as a formula. --verbatim writes them as they are.",
+            stacklevel=1,
+        )
 
 
 def worded(error: Exception, command: str | None) -> str:

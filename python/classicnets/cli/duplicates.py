@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from classicnets.cli import options
+from classicnets.cli import advice, options
 from classicnets.cli.progress import on_terminal
 from classicnets.cli.settings import new_estimator, parse_settings
 from classicnets.core import files, registry
@@ -65,7 +65,7 @@ def duplicates(
     from classicnets.jobs.duplicates import write_groups
     from classicnets.jobs.examples import Plan
     from classicnets.jobs.kept import Kept
-    from classicnets.jobs.tally import counted, warn_of_marks
+    from classicnets.jobs.tally import counted
     from classicnets.tables import names
     from classicnets.tables.reading import ReadOptions, open_tables
     from classicnets.tables.writing import Writer
@@ -81,7 +81,7 @@ def duplicates(
     if table.empty_rows:
         skipped = counted(table.empty_rows, "empty row")
         warnings.warn(f"Skipped {skipped} among the data of {table.source}.", stacklevel=1)
-    warn_of_marks(writer.marked)
+    advice.warn_of_marks(writer.marked)
     if found.columns:
         sizes, unit = (
             np.bincount(found.groups),

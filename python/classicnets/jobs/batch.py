@@ -117,7 +117,7 @@ class Job:
             for scored in self.scored(ready, Answerer(self.scorer) if needs_answers else None):
                 quality.add(scored.rows, scored.block, scored.batch.targets)
         if not self.tally.scored:
-            self.rules.judge(self.tally)
+            self.rules.judge(self.tally, self.scorer)
         return quality.report()
 
     def batches(
@@ -152,7 +152,8 @@ class Job:
 
     def scored(self, batches: Iterable[Batch], answerer: Answerer | None) -> Iterator[Scored]:
         """Each batch, with all that it holds entered in the tally."""
-        has_labels = self.scorer.model.labels is not None
+        model = self.scorer.model
+        blank = model.histograms and model.histograms.blank()
         for batch in batches:
             attempt = partial(self._attempt, batch, answerer)
             for whole, is_bad, faults, result in sifted(batch.block, attempt):
@@ -160,8 +161,10 @@ class Job:
                 tally = Tally(len(block), len(faults), met)
                 if answers is not None and "prediction" in answers:
                     tally.unanswered = answers["prediction"].null_count()
+                if blank and encoded.coded is not None:
+                    tally.histograms = blank.plus(encoded.coded, self.scorer.call)
                 if self.measures_spread:
-                    tally.spreads = spreads(answers, has_labels=has_labels)
+                    tally.spreads = spreads(answers, has_labels=model.labels is not None)
                 if self.options.keeps_bad_rows:
                     self._reject(whole.take(np.flatnonzero(is_bad)), faults, batch)
                 self.tally.add(tally)

@@ -10,7 +10,7 @@ from classicnets import _core
 from classicnets.core import frames
 from classicnets.core.calls import DEFAULT
 from classicnets.core.histograms import Histograms
-from classicnets.core.model import Model, Wrapper, unwrapped
+from classicnets.core.model import Model, Trained, Wrapper, unwrapped
 from classicnets.core.recipe import POOLED, Recipe
 from classicnets.core.surprises import Surprises
 from classicnets.jobs.scorer import Scorer
@@ -67,11 +67,10 @@ def drift(model: Any, X: Any) -> pl.DataFrame:
     now, training : its mean and range, or its commonest levels, in X and in training.
     missing_now, missing_training : the share of rows in which it is missing or unseen.
     """
-    from classicnets.core.estimator import trained
-
     estimator, table = unwrapped(model), model.table_state() if isinstance(model, Wrapper) else None
+    trained = Trained(estimator.get_params(deep=False), estimator.model_)
     # The one rule that every network with columns can follow, and that refuses no gap.
-    scorer = replace(Scorer.of(trained(estimator), table), missing="median")
+    scorer = replace(Scorer.of(trained, table), missing="median")
     if reason := unavailable(scorer):
         raise ValueError(reason)
     coded = scorer.encoded_whole(X, Surprises()).coded

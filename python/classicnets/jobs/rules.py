@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from classicnets.core.errors import RemediableError
+from classicnets.jobs.scorer import Scorer
 from classicnets.jobs.tally import Tally, counted
+from classicnets.tables import names
 
 # A run is stopped early only past this many rejects, which take about 100 MB, and only at this
 # multiple of its limit, since the number of rows to come is an estimate.
@@ -14,6 +16,9 @@ HOPELESS_ROWS, _HOPELESS_FACTOR = 1_000_000, 10
 @dataclass(frozen=True)
 class Rules:
     max_rejected: Fraction = Fraction(1, 100)
+    fail_on_drift: bool = False
+    # Whether this very run was told to fill gaps. The model's own setting does not excuse them.
+    accepts_broken_feed: bool = False
 
     def require_hope(self, tally: Tally, done: float | None) -> None:
         """`done` is the share of the input that has been read, if that is known."""
@@ -21,10 +26,21 @@ class Rules:
         if tally.rejected > max(HOPELESS_ROWS, _HOPELESS_FACTOR * self.max_rejected * expected):
             raise self._too_many(tally, "the first ")
 
-    def judge(self, tally: Tally) -> None:
+    def judge(self, tally: Tally, scorer: Scorer) -> None:
         """On the whole run."""
         if tally.rejected > self.max_rejected * tally.rows:
             raise self._too_many(tally)
+        drifted = tally.drifted(scorer)
+        broken = [finding.column for finding in drifted if finding.broken]
+        if broken and not self.accepts_broken_feed:
+            raise RemediableError(
+                f"The feed looks broken: most rows have an empty cell or an unseen category in "
+                f"{names.listed(broken)}, as they did not in training.",
+                "broken_feed",
+            )
+        if drifted and self.fail_on_drift:
+            columns = names.listed(finding.column for finding in drifted)
+            raise ValueError(f"The input has drifted from the training rows, in {columns}.")
 
     def _too_many(self, tally: Tally, which: str = "") -> RemediableError:
         share, limit = 100 * tally.rejected / tally.rows, float(100 * self.max_rejected)

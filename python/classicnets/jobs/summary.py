@@ -23,6 +23,9 @@ def summary_of(job: Job | None) -> dict[str, Any]:
         "skipped": tally.empty_rows.total(),
         "missing": by_name(tally.surprises.gaps),
         "unseen": by_name(tally.surprises.unseen),
+        "drifted": [finding.column for finding in tally.drifted(job.scorer)]
+        if job and tally.histograms
+        else None,
         "marked": tally.marked,
         "answers": {name: spread.report() for name, spread in tally.spreads.items()},
     }

@@ -3,14 +3,19 @@
 import warnings
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from classicnets.core.histograms import Histograms
 from classicnets.core.surprises import Surprises, UnseenValueWarning, by_column
+from classicnets.jobs import drift
 from classicnets.jobs.rejects import Rejects
 from classicnets.jobs.scorer import Scorer
 from classicnets.tables import names
+
+_MOST_DESCRIBED = 10
 
 
 @dataclass
@@ -22,6 +27,7 @@ class Tally:
     # Among the scored rows.
     surprises: Surprises = field(default_factory=Surprises)
     unanswered: int = 0
+    histograms: Histograms | None = None
     # By file.
     empty_rows: Counter[str] = field(default_factory=Counter)
     # Cells of the output that the formula guard marked.
@@ -41,14 +47,20 @@ class Tally:
         self.empty_rows.update(other.empty_rows)
         both = self.spreads.keys() & other.spreads.keys()
         spreads = {name: self.spreads[name].merged(other.spreads[name]) for name in both}
+        seen = [part for part in (self.histograms, other.histograms) if part]
         vars(self).update(
             scored=self.scored + other.scored,
             rejected=self.rejected + other.rejected,
             surprises=Surprises.merged([self.surprises, other.surprises]),
             unanswered=self.unanswered + other.unanswered,
+            histograms=reduce(Histograms.merged, seen) if seen else None,
             marked=self.marked + other.marked,
             spreads=self.spreads | other.spreads | spreads,
         )
+
+    def drifted(self, scorer: Scorer) -> list[drift.Finding]:
+        found = drift.findings(scorer, self.histograms) if self.histograms else []
+        return [finding for finding in found if finding.drifted]
 
     def warn(self, scorer: Scorer) -> None:
         if count := self.empty_rows.total():
@@ -65,19 +77,14 @@ class Tally:
         if parts := [f"{kind} ({by_column(n, columns)})" for kind, n in kinds.items() if n]:
             message = f"The input has {', and '.join(parts)}."
             warnings.warn(message, UnseenValueWarning, stacklevel=1)
+        drifted = self.drifted(scorer)
+        for finding in drifted[:_MOST_DESCRIBED]:
+            warnings.warn(f"Drift: column {finding.column!r} {finding.change}.", stacklevel=1)
+        if rest := [finding.column for finding in drifted[_MOST_DESCRIBED:]]:
+            warnings.warn(f"Drift: {names.listed(rest)} moved too.", stacklevel=1)
         if self.unanswered:
             rows = f"{self.unanswered:,} of {counted(self.scored, 'row')}"
             warnings.warn(f"Left {rows} without an answer.", stacklevel=1)
-        warn_of_marks(self.marked)
-
-
-def warn_of_marks(count: int) -> None:
-    if count:
-        warnings.warn(
-            f"Put an apostrophe before {counted(count, 'cell')} that a spreadsheet "
-            "would run as a formula. --verbatim writes them as they are.",
-            stacklevel=1,
-        )
 
 
 def counted(count: int, noun: str) -> str:

@@ -46,9 +46,10 @@ class _Channel(Generic[Item]):
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._items or self._is_closed)
-                if self.failure:
-                    raise self.failure
+                # Items before a failure come first, so timing has no say in what was done.
                 if not self._items:
+                    if self.failure:
+                        raise self.failure
                     return
                 item = self._items.popleft()
                 self._changed.notify_all()

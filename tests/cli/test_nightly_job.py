@@ -1,0 +1,82 @@
+"""A feed of many files with planted faults, on one machine and on a cluster; and one that moves."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from command_line import folder, ok, refused, run  # noqa: F401
+from feeds import FIT, JOB, UNREADABLE, flights, write_feed
+
+import classicnets as cn
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+
+def summary():
+    return json.loads(Path("job.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def model(folder):  # noqa: F811
+    flights(2000, seed=1).write_csv("train.csv")
+    ok(FIT)
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_exactly_the_planted_rows_are_accounted_for(form):
+    planted = write_feed(form)
+    said = run(f"predict model feed --keep id --proba -o out.parquet {JOB}").stderr
+    bad = sorted(row for kind in UNREADABLE for row in planted.get(kind, ()))
+    assert len(bad) == {"csv": 72, "parquet": 36}[form]
+    counts = {"status": "ok", "rows": 12_000, "scored": 12_000 - len(bad), "rejected": len(bad)}
+    counts |= {"missing": {"delay": 12}, "unseen": {"carrier": 12}, "drifted": []}
+    assert counts.items() <= summary().items() and said.count("\n") == 2
+
+    rejects = pl.read_csv("bad.csv")
+    assert rejects["id"].to_list() == bad
+    assert rejects["line"].to_list() == [row % 1000 + 1 + (form == "csv") for row in bad]
+    assert rejects["file"].to_list() == [f"feed/month={row // 1000 + 1}/a.{form}" for row in bad]
+    flights(12_000).write_parquet("clean.parquet")
+    ok("predict model clean.parquet --keep id --proba -o expected.parquet")
+    out, expected = pl.read_parquet("out.parquet"), pl.read_parquet("expected.parquet")
+    assert out["prediction"].is_null().arg_true().to_list() == bad
+    is_untouched = ~np.isin(np.arange(12_000), list(planted.values()))
+    assert out.filter(is_untouched).equals(expected.filter(is_untouched))
+
+
+@pytest.mark.parametrize("command", ["predict", "evaluate"])
+def test_a_change_of_unit_names_its_column_and_can_fail_the_job(command):
+    job = f"{command} model new.csv --summary job.json"
+    flights(600).write_csv("new.csv")
+    assert not run(f"{job} --fail-on-drift").stderr and summary()["drifted"] == []
+    flights(600).with_columns(pl.col("distance") * 1609).write_csv("new.csv")
+    result = run(job)
+    assert result.exit_code == 0 and result.stderr.count("\n") == 1
+    assert "'distance' is higher" in result.stderr and summary()["drifted"] == ["distance"]
+    assert "drifted from the training rows, in 'distance'" in refused(f"{job} --fail-on-drift")
+    assert (summary()["status"], summary()["drifted"]) == ("failed", ["distance"])
+
+
+@pytest.mark.parametrize("remembered", ["pass", "median"])
+@pytest.mark.parametrize("broken", [pl.lit(None).alias("delay"), pl.col("carrier") + "-1"])
+def test_a_broken_feed_fails_unless_this_run_asks_for_medians(broken, remembered):
+    ok(f"{FIT} --missing {remembered}")
+    flights(600).with_columns(broken).write_csv("new.csv")
+    job = "predict model new.csv -o out.csv --summary job.json"
+    for failing in (job, f"{job} --missing pass", "evaluate model new.csv"):
+        assert "The feed looks broken" in refused(failing) and not Path("out.csv").exists()
+    ok(f"{job} --missing median")
+    assert summary()["drifted"] == [broken.meta.output_name()]
+    flights(600).with_columns(broken)[::60].write_csv("new.csv")
+    ok(job)
+
+
+def test_without_a_profile_drift_is_unknown_and_cannot_be_asked_for():
+    estimator = cn.load("model").estimator_
+    estimator.model_ = estimator.model_.replace(histograms=None)
+    cn.save(estimator, "bare")
+    ok("predict bare train.csv --summary job.json")
+    assert summary()["drifted"] is None
+    assert "no profile" in refused("predict bare train.csv --fail-on-drift")
