@@ -114,6 +114,12 @@ def test_a_table_with_dead_files_is_read_only_file_by_file():
     assert len(scored("model ice/data/k=1/a.parquet")) == 60
 
 
+def test_notes_among_text_files_are_no_part():
+    put("in/a.csv", plants())
+    put("in/README.txt", "Plants of 2024")
+    assert "'in/README.txt' among" in refused(FIT.replace("plants.csv", "in"))
+
+
 def test_no_input_is_an_error():
     os.mkdir("none")
     assert "There is no table in none" in refused("predict model none")
@@ -211,7 +217,8 @@ def test_an_error_names_the_part_and_its_own_line():
 def test_a_column_that_only_some_parts_have_is_named():
     put("in/1.csv", plants())
     put("in/2.csv", plants().with_columns(extra=1.5))
-    assert "in/1.csv has no column 'extra'" in refused(FIT.replace("plants.csv", "in"))
+    message = refused(FIT.replace("plants.csv", "in"))
+    assert "in/1.csv has no column 'extra'" in message and "Compare in/2.csv" in message
     assert "120 rows of in (2 files)" in ok(FIT.replace("plants.csv", "in --ignore extra"))
 
 

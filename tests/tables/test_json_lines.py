@@ -141,6 +141,25 @@ def test_values_come_back_as_they_went_in(key, size, width, monkeypatch):
     assert [record[key] for record in loaded("out.jsonl.zst")] == expected
 
 
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([{"a": 1}, {"b": "x"}], [{"a": 1, "b": None}, {"a": None, "b": "x"}]),
+        ([{"a": 1, "b": 2}, {"b": 0.5, "a": 3}], [{"a": 1, "b": 2}, {"a": 3, "b": 0.5}]),
+        ([{"a": 1}, {"a": [1]}], ['{"a":1}', '{"a":[1]}']),
+        ([{}, {"a": 1}], ["{}", '{"a":1}']),
+        ([[1], "x"], ["[1]", "x"]),
+        ([[1], [[1]]], ["[1]", "[[1]]"]),
+    ],
+)
+def test_nested_values_that_change_their_shape_stop_no_job(values, expected):
+    for number, value in enumerate(values):
+        write(f"{number}.jsonl", as_lines([{"": 0, "x": value} | plants().row(0, named=True)]))
+    ok("predict model '?.jsonl' --keep-all -o out.parquet")
+    found = pl.read_parquet("out.parquet")
+    assert (found.columns[0], found["x"].to_list()) == ("column_1", expected)
+
+
 def test_a_stream_is_not_read_ahead_for_keys_that_it_has_shown():
     write("new.jsonl", as_lines(plants().to_dicts()) + '{"late": 1}\n')
     with open_table("new.jsonl", ReadOptions()) as table:

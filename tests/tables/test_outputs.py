@@ -229,8 +229,11 @@ def test_what_a_sheet_cannot_hold_is_refused(limit, enough, words, monkeypatch):
     ok("predict model new.csv --keep-all -o out.xlsx")
     before = Path("out.xlsx").read_bytes()
     monkeypatch.setattr(excel, limit, enough - 1)
-    assert words in refused("predict model new.csv --keep-all -o out.xlsx")
+    assert words in refused("predict model - --keep-all -o out.xlsx", Path("new.csv").read_bytes())
+    assert words in refused("predict model new.csv --keep-all -o out.xlsx --summary summary.json")
     assert Path("out.xlsx").read_bytes() == before
+    if limit != "MOST_COLUMNS":
+        assert json.loads(Path("summary.json").read_text())["scored"] == 0
 
 
 @pytest.mark.parametrize(("ending", "start"), [("gz", b"\x1f\x8b"), ("zst", b"\x28\xb5\x2f\xfd")])

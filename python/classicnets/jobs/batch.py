@@ -1,8 +1,10 @@
 """Running a model over files of any size, a block at a time."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,6 +13,7 @@ import polars as pl
 
 from classicnets.core.calls import DEFAULT
 from classicnets.core.errors import RemediableError
+from classicnets.core.files import is_stream
 from classicnets.core.model import Request
 from classicnets.core.state import Array
 from classicnets.core.surprises import Surprises
@@ -29,6 +32,7 @@ from classicnets.tables.reading.header import no_header
 from classicnets.tables.sources import Source
 from classicnets.tables.streaming import read_ahead, write_behind
 from classicnets.tables.writing import Writer, output
+from classicnets.tables.writing.excel import within_limits
 
 # Told the rows just done and, if it is known, the share of all the input that is done.
 Progress: TypeAlias = Callable[[int, float | None], None]
@@ -77,6 +81,8 @@ class Job:
         `conclude` is called before the file appears, so that it can still fail the job.
         """
         answerer, write = Answerer(self.scorer, asked), Writer(path, verbatim=self.verbatim)
+        if write.kind == "excel":
+            self._require_room_in_sheet()
         with output(path) as file:
             with (
                 read_ahead(self.batches(answerer.width)) as ready,
@@ -86,6 +92,23 @@ class Job:
                     put(frame)
             self.tally.marked += write.marked
             conclude()
+
+    def _require_room_in_sheet(self) -> None:
+        """Reading the files once more costs less than a long job that is refused at its end."""
+        if not all(file_sizes(self.paths)) or any(is_stream(each.path) for each in self.paths):
+            return
+        ahead = replace(self, tally=Tally())
+        # The job itself reports a bad row, with its account of those before.
+        with suppress(LineError), closing(ahead.batches(1)) as batches:
+            none = pl.DataFrame()
+            frames = (
+                pl.DataFrame(
+                    self.kept.columns(batch.block, batch.kept, none, typed=False),
+                    height=len(batch.block),
+                )
+                for batch in batches
+            )
+            deque(within_limits(frames), maxlen=0)
 
     def outputs(
         self, batches: Iterable[Batch], answerer: Answerer, writer: Writer

@@ -42,8 +42,10 @@ class Kept:
         self, block: Block, positions: Sequence[int], beside: pl.DataFrame, *, typed: bool
     ) -> list[pl.Series]:
         """Under names that differ from those `beside`. A `typed` output tells numbers from text."""
-        columns, taken = [], set(beside.columns)
+        columns: list[pl.Series] = []
+        taken = set(beside.columns)
         for position, name in zip(positions, self.names or (), strict=True):
+            name = name or f"column_{len(columns) + 1}"
             while name in taken:
                 name = f"input_{name}"
             taken.add(name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import polars as pl
 
@@ -25,9 +26,11 @@ def spelled_out(column: pl.Series) -> pl.Series:
     column = for_json(column)
     if not column.dtype.is_nested():
         return column
-    text = column.to_frame("v").to_struct().struct.json_encode()
+    # Polars would take a name such as ^a$ for a pattern.
+    cells = column.alias("v")
+    text = cells.to_frame().to_struct().struct.json_encode()
     text = text.str.strip_prefix('{"v":').str.strip_suffix("}")
-    return text.set(column.is_null(), None).alias(column.name)
+    return text.set(cells.is_null(), None).alias(column.name)
 
 
 def for_json(column: pl.Series) -> pl.Series:
@@ -39,15 +42,17 @@ def for_json(column: pl.Series) -> pl.Series:
     return column
 
 
-def common_type(dtypes: Sequence[pl.DataType], what: str) -> pl.DataType:
+def common_type(dtypes: Sequence[pl.DataType]) -> pl.DataType:
     """The type for a column that has these in its several parts. Unlike kinds meet as text."""
     distinct = list(dict.fromkeys(dtypes))
     if len(distinct) == 1:
         return distinct[0]
     lists = [dtype for dtype in distinct if isinstance(dtype, pl.List | pl.Array)]
     if len(lists) == len(distinct):
-        inner = [dtype.inner for dtype in lists if dtype.inner != pl.Null] or [pl.Null]
-        return pl.List(common_type(inner, what))  # type: ignore[arg-type]
+        inner: list[Any] = [dtype.inner for dtype in lists if dtype.inner != pl.Null] or [pl.Null]
+        item = common_type(inner)
+        is_spelled = item == pl.String and any(dtype.is_nested() for dtype in inner)
+        return item if is_spelled else pl.List(item)
     if all(dtype in (pl.String, pl.Categorical, pl.Enum) for dtype in distinct):
         return pl.String() if pl.String in distinct else pl.Categorical()
     bases = {dtype.base_type() for dtype in distinct}
@@ -60,8 +65,6 @@ def common_type(dtypes: Sequence[pl.DataType], what: str) -> pl.DataType:
                 # Polars takes the coarser unit.
                 common.time_unit = "ns" if "ns" in units else "us" if "us" in units else "ms"
             return common
-    if not all(is_plain(pl.Series(dtype=dtype)) for dtype in distinct):
-        raise ValueError(f"{what} holds {distinct[0]} in some rows and {distinct[1]} in others.")
     return pl.String()
 
 
@@ -69,10 +72,16 @@ def as_type(column: pl.Series, dtype: pl.DataType) -> pl.Series:
     """A cast, which a column without values always survives."""
     if column.dtype != dtype and not column.count():
         return pl.Series(column.name, dtype=dtype).extend_constant(None, len(column))
+    if dtype == pl.String and not is_plain(column):
+        return spelled_out(column)
     if column.dtype.is_float() and dtype == pl.String:
         # So that 1.0 is the same category as 1.
         return column.fill_nan(None).cast(dtype).str.strip_suffix(".0")
     try:
+        if column.dtype != dtype and dtype.is_nested():
+            # Unlike a cast, this matches a struct's fields by name, and fills in absent ones.
+            both = [pl.DataFrame(schema={column.name: dtype}), column.to_frame()]
+            return pl.concat(both, how="vertical_relaxed").to_series()
         return column.cast(dtype)
     except pl.exceptions.PolarsError:
         raise ValueError(f"Some rows hold {column.dtype}, which others' {dtype} cannot.") from None

@@ -32,6 +32,7 @@ _LOGS = {
     ".hoodie": "a Hudi table",
     "_spark_metadata": "the output of a Spark stream",
 }
+_JSON_ENDINGS = (".jsonl", ".ndjson", ".json")
 # Compression adds no more than this to an empty file, with its name.
 _EMPTY_AT_MOST = 300
 
@@ -77,7 +78,7 @@ def find_sources(arguments: Sequence[str], outputs: Sequence[str] = ()) -> list[
         if any(key not in partition for partition in partitions)
         or len({partition[key] for partition in partitions}) == 1
     )
-    peers = tuple(os.path.abspath(path) for path in paths if _kind(path) in ("jsonl", ".json"))
+    peers = tuple(os.path.abspath(path) for path in paths if _ending(path) in _JSON_ENDINGS)
     return [
         Source(path, tuple(partition.items()), incidental, peers)
         for path, partition in zip(paths, partitions, strict=True)
@@ -146,9 +147,9 @@ def _natural(path: str) -> list[Any]:
     return [[[int(p) if at % 2 else p for at, p in enumerate(part)] for part in pieces], path]
 
 
-def _kind(path: str) -> str:
-    kind, compression = format_of(path)
-    return kind or Path(path.lower().removesuffix(f".{compression}")).suffix
+def _ending(path: str) -> str:
+    """But for any compression."""
+    return Path(path.lower().removesuffix(f".{format_of(path).compression}")).suffix
 
 
 def _is_table(name: str) -> bool:
@@ -174,11 +175,11 @@ def _note_skipped(paths: Collection[str], what: str) -> None:
 
 
 def _refuse_strays(argument: str, paths: list[str]) -> None:
-    kinds = Counter(map(_kind, paths))
-    if len(kinds) > 1:
-        usual = max(kinds, key=lambda kind: (kinds[kind], not kind.startswith(".")))
-        strays = [path for path in paths if _kind(path) != usual]
-        like = next(path for path in paths if _kind(path) == usual)
+    endings = Counter(map(_ending, paths))
+    if len(endings) > 1:
+        usual = max(endings, key=lambda end: (endings[end], end != ".txt" and _is_table(f"a{end}")))
+        strays = [path for path in paths if _ending(path) != usual]
+        like = next(path for path in paths if _ending(path) == usual)
         raise ValueError(
             f"{argument} holds {names.listed(strays, 3)} among files such as {like!r}. "
             "Move what is not data, or give a quoted pattern for the files to read."

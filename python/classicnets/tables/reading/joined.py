@@ -34,6 +34,8 @@ class JoinedTable(Table):
         ]
         self._held: dict[int, Table] = {}
         self._origins: list[tuple[str, str]] = []
+        # The first file that has each column.
+        self._owners: dict[str, str] = {}
         self._numeric: Collection[int] = ()
         for index, source in enumerate(sources):
             if len(sources) == 1 or not os.path.isfile(source.path):
@@ -58,6 +60,7 @@ class JoinedTable(Table):
 
     def _take_in(self, part: Table) -> None:
         self._add(part.names)
+        self._owners = dict.fromkeys(part.names, part.source) | self._owners
         self._origins.append((part.source, part.row_word))
         self.is_untyped |= part.is_untyped
         self.declares_text &= part.declares_text
@@ -123,7 +126,14 @@ class JoinedTable(Table):
                 constants[at] = None
             else:
                 moved.append(at)
-        inner.update(zip(moved, part.find([self.names[at] for at in moved]), strict=True))
+        wanted = [self.names[at] for at in moved]
+        try:
+            inner.update(zip(moved, part.find(wanted), strict=True))
+        except ValueError as error:
+            # Either file may be the one that does not belong.
+            lacking = (name for name in wanted if name not in part.names)
+            owner = self._owners.get(next(lacking, ""))
+            raise ValueError(f"{error} Compare {owner}." if owner else str(error)) from None
         return inner, constants
 
 

@@ -165,11 +165,8 @@ def _by_polars(text: bytes, schema: dict[str, pl.DataType] | None) -> pl.DataFra
     for known in [None] if not schema or "Struct" in str(schema.values()) else [schema, None]:
         with suppress(pl.exceptions.PolarsError):
             frame = pl.read_ndjson(text, schema=known, infer_schema_length=None)
-            frame = (
-                frame.select(pl.selectors.by_name(list(schema), require_all=False))
-                if schema
-                else frame
-            )
+            if schema:
+                frame = frame[:, [at for at, key in enumerate(frame.columns) if key in schema]]
             if any(map(_may_be_rounded, frame)) and re.search(rb"[:,\[ -]\d{16,}\s*[,\]}]", text):
                 return None
             wide = [_narrowed(column) for column in frame if column.dtype == pl.Int128]

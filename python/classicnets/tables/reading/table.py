@@ -76,8 +76,7 @@ class Table:
 
     def _common_type(self, blocks: list["Block"], position: int) -> pl.DataType:
         filled = [block for block in blocks if block[position].count()] or blocks[:1]
-        what = f"{self.source}: column {self.names[position]!r}"
-        return common_type([block[position].dtype for block in filled], what)
+        return common_type([block[position].dtype for block in filled])
 
     def look_for(self, wanted: Sequence[str] | None) -> None:
         """Where a column can first appear late: add these, or with None all, to the names."""

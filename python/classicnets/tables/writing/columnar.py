@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 import polars as pl
 from polars.io.plugins import register_io_source
 
+from classicnets.tables.dtypes import spelled_out
 from classicnets.tables.reading.options import ReadOptions
 from classicnets.tables.reading.typed import ArrowTable, ParquetTable
 from classicnets.tables.writing.types import ColumnTypes, in_types, settled
@@ -16,6 +17,7 @@ def write_columnar(
     frames: Iterator[pl.DataFrame], file: BinaryIO, kind: str, types: ColumnTypes
 ) -> None:
     """The first block's types nearly always hold. Where they do not, the file is begun again."""
+    frames = map(_without_empty_structs, frames)
     can_begin_again = file.readable() and file.seekable()
     if can_begin_again:
         misfits: list[pl.DataFrame] = []
@@ -36,6 +38,13 @@ def stored(path: str, kind: str) -> Iterator[pl.DataFrame]:
     for block in table.blocks(table.every_column()):
         block.frame.columns = table.names
         yield block.frame
+
+
+def _without_empty_structs(frame: pl.DataFrame) -> pl.DataFrame:
+    """Parquet has no type for JSON's {}."""
+    nested = [frame[name] for name, dtype in frame.schema.items() if dtype.is_nested()]
+    empty = [spelled_out(column) for column in nested if "Struct({})" in repr(column.dtype)]
+    return frame.with_columns(empty) if empty else frame
 
 
 def _while_fitting(

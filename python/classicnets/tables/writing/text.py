@@ -21,13 +21,13 @@ class FormulaGuard:
     def __call__(self, column: pl.Series) -> pl.Series:
         if not is_text(column):
             return column
-        text = column.cast(pl.String)
+        text = column.alias("text").cast(pl.String)
         risky = text.str.contains(_FORMULA).fill_null(False)
         if not risky.any():
-            return text
+            return text.alias(column.name)
         risky &= ~text.str.contains(_HARMLESS).fill_null(False)
         self.marked += int(risky.sum())
-        return ("'" + text).zip_with(risky, text).alias(text.name)
+        return ("'" + text).zip_with(risky, text).alias(column.name)
 
 
 def write_text(

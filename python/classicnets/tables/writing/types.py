@@ -25,10 +25,10 @@ class _Column:
     lowest: int = 0
     highest: int = 0
 
-    def dtype(self, name: str) -> pl.DataType:
+    def dtype(self) -> pl.DataType:
         if not self.filled:
             return next((dtype for dtype in self.declared if dtype != pl.Null), pl.String())
-        dtype = common_type(list(self.filled), f"Column {name!r}")
+        dtype = common_type(list(self.filled))
         if len(self.filled) == 1:
             return dtype
         if dtype == pl.Int128:
@@ -66,7 +66,7 @@ class ColumnTypes:
 
     @property
     def schema(self) -> pl.Schema:
-        return pl.Schema({name: column.dtype(name) for name, column in self.columns.items()})
+        return pl.Schema({name: column.dtype() for name, column in self.columns.items()})
 
 
 def in_types(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
