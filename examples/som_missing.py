@@ -16,13 +16,13 @@ wine = load_wine()
 is_hidden = np.random.default_rng(0).random(wine.data.shape) < 0.2
 X = np.where(is_hidden, np.nan, wine.data)
 
-som = SOM((7, 9), scale="standard", random_state=0).fit(X)
+som = SOM((7, 9), scale="standard", n_clusters=3, random_state=0).fit(X)
 for method, guesses in {"the map": som.impute(X), "column means": np.nanmean(X, axis=0)}.items():
     errors = np.abs(guesses - wine.data) / wine.data.std(axis=0)
     print(f"filled in from {method}: off by {errors[is_hidden].mean():.2f} standard deviations")
 
 _, (left, right) = plt.subplots(1, 2, figsize=(9.5, 3.4), layout="constrained")
-plot.u_matrix(som, clusters=3, ax=left)
+plot.u_matrix(som, ax=left)
 plot.label_map(som, X, np.array(["A", "B", "C"])[wine.target], ax=right).set_title("Cultivars")
 
 if len(sys.argv) > 1:

@@ -44,6 +44,11 @@ SCORED = [
     (cn.MLPRegressor(max_iter=3, scale="standard"), VALUES[:, 0], ["predict"]),
     (cn.Perceptron(max_iter=3), CODES, ["predict", "decision_function"]),
     (cn.SOM((3, 4)), None, ["predict", "transform", "winners", "impute"]),
+    (
+        cn.SOM(n_clusters=3, contamination=0.1),
+        None,
+        ["predict_cluster", "is_anomaly", "deviations"],
+    ),
     (cn.SOMClassifier((3, 4)), LABELS, ["predict"]),
     (cn.HammingNetwork(binarize=1.0), LABELS, ["predict", "answers", "recall", "kneighbors"]),
 ]

@@ -90,9 +90,9 @@ def test_maps_agree_with_missing_values(kind, metric, dtype):
     shared = {"shape": (5, 4), "metric": metric, "n_epochs": 3}
     weights = [1, 0.2, 3][: X.shape[1]]
     for model in (
-        SOM(scale="standard", **shared).fit(X),
+        SOM(scale="standard", n_clusters=3, **shared).fit(X),
         SOMClassifier(scale="standard", feature_weights=weights, **shared).fit(X, y),
-        SOMRegressor(**shared).fit(X, targets[:, 0]),
+        SOMRegressor(n_clusters=2, **shared).fit(X, targets[:, 0]),
         SOMRegressor(scale="minmax", **shared).fit(X, targets),
     ):
         assert_agrees(model, queries)

@@ -115,10 +115,9 @@ def test_cells_are_regular_and_borders_lie_on_their_shared_sides(topology, sides
     ends = np.concatenate(borders.get_segments())
     assert len(ends) == 2 * sides
     assert np.linalg.norm(ends[:, None] - corners[7], axis=2).min(axis=1).max() < 1e-12
-    # The join of a torus is not a side in the picture.
-    assert len(plot.u_matrix(som, np.arange(20) < 5).collections[-1].get_segments()) == (
-        9 if sides == 6 else 5
-    )
+    # The seam of a torus is drawn at both edges.
+    top = plot.u_matrix(som, np.arange(20) < 5).collections[-1].get_segments()
+    assert len(top) == (31 if sides == 6 else 15)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 2), (1, 20), (14, 3), (50, 50)])
@@ -131,7 +130,7 @@ def test_maps_of_any_shape_fit_their_figure(shape):
 def test_an_outlier_does_not_use_up_the_colours():
     weights = np.r_[np.arange(99.0), 1e6][:, None]
     (ax,) = plot.component_planes(SOM.from_weights(weights, (10, 10)))
-    assert ax.collections[0].get_clim() == pytest.approx((0, 97), abs=0.1)
+    assert ax.collections[0].get_clim() == (0, 98)
     assert ax.collections[0].colorbar.extend == "max"
 
 
@@ -142,7 +141,7 @@ def test_hits_and_labels_are_written_in_their_cells():
     assert written == {(2, 0): "3", (0, 1): "1"}
     ax = plot.label_map(som, rows, np.array(AWKWARD)[[2, 0, 0, 1, 2]])
     assert {text.get_position(): text.get_text() for text in ax.texts} == {
-        (2, 0): AWKWARD[0],
+        (2, 0): f"{AWKWARD[0]}\n{AWKWARD[2]}",
         (0, 1): AWKWARD[1],
     }
     assert_inside(ax)
@@ -236,7 +235,12 @@ def test_bad_input_is_explained_and_leaves_no_figure():
         (lambda: plot.u_matrix(som, [0, 1]), ValueError, "2 labels for 4 units"),
         (lambda: plot.label_map(som), ValueError, "both X and y"),
         (lambda: plot.component_planes(som, ["mass"]), ValueError, "features has 'mass'"),
-        (lambda: plot.lattice(SOM((2, 2)).fit(np.eye(3))), ValueError, "two features, not 3"),
+        (lambda: plot.hits(som, X, clusters=5), ValueError, "from 1 to the 4 units"),
+        (lambda: plot.cluster_curve(som), ValueError, "n_clusters="),
+        (lambda: plot.property_map(som, X, [1.0]), ValueError, "values"),
+        (lambda: plot.property_map(som, X, X), ValueError, "one value for each row"),
+        (lambda: plot.property_map(som, X, "mass"), ValueError, "not a column of X"),
+        (lambda: plot.property_map(som, X, [None] * len(X)), ValueError, "no value"),
         (lambda: plot.decision_regions(pnn, np.eye(7), y), ValueError, "X has 7"),
         (lambda: plot.decision_regions(pnn, X, y + 1), ValueError, r"labels \[4\]"),
         (lambda: plot.decision_regions(pnn, X, y, limits=[(1, 0)] * 2), ValueError, "limits"),

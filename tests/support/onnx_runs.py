@@ -51,6 +51,8 @@ def assert_agrees(model, X):
         expected["scores"] = model.decision_function(X)
     elif isinstance(model, SOM):
         expected["distance"] = model.winners(X)[1]
+    if hasattr(model, "clusters_"):
+        expected["cluster"] = model.predict_cluster(X)
     assert list(got) == list(expected)
     for name, values in expected.items():
         assert got[name].shape == values.shape

@@ -8,7 +8,7 @@ import click
 
 from classicnets.cli import options, picture, reports
 from classicnets.cli.progress import on_terminal
-from classicnets.cli.settings import new_estimator, parse_settings
+from classicnets.cli.settings import new_estimator, parse_clusters, parse_settings, with_clusters
 from classicnets.core import files, registry
 
 if TYPE_CHECKING:
@@ -58,6 +58,12 @@ KINDS = [kind.name for kind in registry.KINDS]
     help="Also train K times, without another K-th of the rows, and report the quality on those.",
 )
 @click.option(
+    "--clusters",
+    metavar="N|auto",
+    callback=parse_clusters,
+    help="Divide a map into this many clusters, or choose how many, and describe them.",
+)
+@click.option(
     "--on-disk/--in-memory",
     default=None,
     help="Where an MLP's rows wait during training. By default, their size decides.",
@@ -82,6 +88,7 @@ def fit(
     categorical: tuple[str, ...],
     holdout: float | None,
     cv: int | None,
+    clusters: int | str | None,
     on_disk: bool | None,
     plot: str | None,
     missing: str | None,
@@ -97,8 +104,8 @@ def fit(
     Examples:
       classicnets fit pnn train.csv --target species --holdout 0.2 -o model.safetensors
       classicnets fit grnn houses.csv --target price --cv 5 --set spread=0.5 -o model.safetensors
-      classicnets fit som customers.xlsx --ignore name --set shape=8,12 -o map.safetensors
-      classicnets fit som signals.dat --plot map.png -o map.safetensors
+      classicnets fit som customers.xlsx --ignore name --clusters auto -o map.safetensors
+      classicnets fit som signals.dat --set shape=8,12 --plot map.png -o map.safetensors
       classicnets fit hamming hashes.csv --target file -o hashes.safetensors
     """
     _check_request(kind, target, "--holdout" if holdout else "--cv" if cv else None)
@@ -114,6 +121,8 @@ def fit(
     from classicnets.jobs.training import train
     from classicnets.tables.reading import ReadOptions, open_tables
 
+    if clusters is not None:
+        settings = with_clusters(registry.named(kind), settings, clusters)
     estimator = new_estimator(registry.named(kind), settings)
     # These describe this run, not the model, so they are not saved.
     for_run = {"n_jobs": jobs, "verbose": on_terminal()}
@@ -141,6 +150,9 @@ def fit(
     lines += reports.model_lines(reports.describe(training.scorer))
     lines += [f"Left out {name or 'the unnamed column'}: {why}." for name, why in training.skipped]
     lines += _row_lines(training, table.empty_rows)
+    if findings := registry.named(kind).hook("command_line", "findings"):
+        scorer = training.scorer
+        lines += findings(scorer.model, lambda: training.examples.input_of(scorer), scorer.call)
     for trial in training.trials:
         spread = ", ± the standard deviation among the folds" * ("deviations" in trial.report)
         lines += ["", f"On {trial.rows}{spread}:", *reports.quality_lines(trial.report)]

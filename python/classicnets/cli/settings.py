@@ -21,6 +21,22 @@ def parse_settings(_: click.Context, __: click.Parameter, texts: tuple[str, ...]
     return settings
 
 
+def parse_clusters(_: click.Context, __: click.Parameter, text: str | None) -> int | str | None:
+    if text is None or text == "auto":
+        return text
+    if not text.isdecimal() or int(text) < 1:
+        raise click.BadParameter(f"give a positive whole number or the word auto, not {text!r}.")
+    return int(text)
+
+
+def with_clusters(kind: Kind, settings: dict[str, Any], clusters: int | str) -> dict[str, Any]:
+    if not hasattr(kind.estimator_class()(), "n_clusters"):
+        raise click.UsageError(f"{kind.name} has no clusters. For --clusters, fit som.")
+    if settings.get("n_clusters", clusters) != clusters:
+        raise click.UsageError("--clusters and --set n_clusters disagree. Give one of them.")
+    return settings | {"n_clusters": clusters}
+
+
 def _value(text: str) -> Any:
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]

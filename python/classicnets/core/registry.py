@@ -9,6 +9,7 @@ The folder of its model may offer these hooks, which are imported only when they
 | `dask`         | `train`    | `distributed.fit`, without gathering all the rows    |
 | `dask`         | `shard`    | `distributed.shard`                                  |
 | `command_line` | `defaults` | parameters whose defaults differ on the command line |
+| `command_line` | `findings` | what `fit` says of the training rows                 |
 """
 
 from importlib import import_module

@@ -8,7 +8,8 @@ from classicnets.networks.hamming.plots.glyphs import answers
 from classicnets.networks.hamming.plots.trace import maxnet_trace
 from classicnets.networks.radial.plots import spread_curve
 from classicnets.networks.som.plots.components import component_planes
-from classicnets.networks.som.plots.maps import hits, label_map, u_matrix
+from classicnets.networks.som.plots.curve import cluster_curve
+from classicnets.networks.som.plots.maps import hits, label_map, property_map, u_matrix
 from classicnets.networks.som.plots.plane import lattice
 from classicnets.plot.overview import summary
 from classicnets.toolkits.drawing.curves import loss_curve
@@ -16,6 +17,7 @@ from classicnets.toolkits.drawing.regions import decision_regions
 
 __all__ = [
     "answers",
+    "cluster_curve",
     "component_planes",
     "decision_regions",
     "hits",
@@ -23,6 +25,7 @@ __all__ = [
     "lattice",
     "loss_curve",
     "maxnet_trace",
+    "property_map",
     "spread_curve",
     "summary",
     "u_matrix",

@@ -25,17 +25,19 @@ class Calibration(Record):
     # Those rows' totals and weights, oldest first.
     totals: Annotated[Array, Shaped("held out")]
     weights: Annotated[Array, Shaped("held out")]
-    # Each feature's usual part in a total.
-    parts: Annotated[Array, Shaped("features")]
-    # At rising shares of those parts that a row has, the factor that keeps the rate of alarms.
+    # Each feature's part in the mean of a total, then in the square of the step from that mean
+    # to the threshold. Observed features' parts give the *share* of the threshold that is theirs.
+    parts: Annotated[Array, Shaped("*", "features")]
+    # At rising shares, the factor that keeps the rate of alarms.
     gap_shares: Annotated[Array, Shaped("gap levels")]
     gap_factors: Annotated[Array, Shaped("gap levels")]
     # Units far from all but a few rows. Being near one does not make a row ordinary.
     is_stranded: Annotated[Array, Shaped("units", dtypes=("bool",))]
 
     def check(self) -> None:
-        is_filled = len(self.totals) and len(self.gap_shares) and not self.is_stranded.all()
-        if not (is_filled and 0 < self.contamination < 1 and (self.weights > 0).all()):
+        is_filled = len(self.totals) and len(self.gap_shares) and len(self.parts) == 2
+        is_positive = (self.weights > 0).all() and (self.parts >= 0).all() and self.parts.any()
+        if not (is_filled and is_positive and 0 < self.contamination < 1) or self.is_stranded.all():
             raise ValueError("the calibration does not give a threshold")
 
     @cached_property
@@ -65,13 +67,14 @@ class Gauge:
     gap_curve: tuple[Array, Array] = (np.ones(1), np.ones(1))
 
     def measured(self, features: Array, call: Call) -> tuple[Array, Array, Array]:
-        """Each row's winner, its total, and the share of the usual parts that it has."""
+        """Each row's winner, its total, and the share of a threshold that its features have."""
         units, distances = self.engine.winners(self._unclipped(features), call)
         totals = np.square(distances) if self.metric == "euclidean" else distances
         if _core.count_gaps(features, quiet(call)) is None:
             return units, totals, np.ones(len(units))
         is_gap = np.isnan(features)
-        shares = np.einsum("nf,f->n", ~is_gap, self.parts) / self.parts.sum()
+        means, squares = np.einsum("nf,pf->pn", ~is_gap, self.parts)
+        shares = (means + np.sqrt(squares)) / (self.parts[0].sum() + np.sqrt(self.parts[1].sum()))
         # A cosine is a share already.
         growth = np.interp(shares, *self.gap_curve) / np.where(
             shares > 0, 1 if self.metric == "cosine" else shares, np.nan
@@ -104,7 +107,7 @@ class Gauge:
 
 def even_parts(recipe: Recipe, feature_weights: Array) -> Array:
     """By the columns' weights, however many levels a category has."""
-    return feature_weights / np.maximum(recipe.levels, 1)[recipe.feature_sources]
+    return np.outer([1, 0], feature_weights / np.maximum(recipe.levels, 1)[recipe.feature_sources])
 
 
 @dataclass(frozen=True)

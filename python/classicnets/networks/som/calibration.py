@@ -75,11 +75,7 @@ def calibrated(
         latest = slice(-max(len(earlier.totals), len(totals), _wanted(rate)), None)
         totals = np.concatenate([earlier.totals, totals])[latest]
         weights = np.concatenate([earlier.weights, weights])[latest]
-    if len(totals) < (fewest := max(math.ceil(1 / rate - 1e-9) - 1, 2)):
-        raise ValueError(
-            f"contamination={rate} needs at least {fewest:,} rows with a value to set its "
-            f"threshold, but there are {len(totals):,}."
-        )
+    require_rows(len(totals), rate)
     return Calibration(
         contamination=rate,
         totals=totals,
@@ -91,6 +87,15 @@ def calibrated(
     )
 
 
+def require_rows(count: int, rate: float | None) -> None:
+    """With fewer, even the most unusual of them would be exceeded too often."""
+    if rate is not None and count < (fewest := max(math.ceil(1 / rate - 1e-9) - 1, 2)):
+        raise ValueError(
+            f"contamination={rate} needs at least {fewest:,} rows with a value to set its "
+            f"threshold, but there are {count:,}."
+        )
+
+
 def _wanted(rate: float) -> int:
     return max(_ENOUGH, math.ceil(_ENOUGH_ABOVE / rate))
 
@@ -99,7 +104,7 @@ def _stranded(state: State, seen: Rows, call: Call) -> Array:
     """Units in the void between groups, and those that a few outliers drew to themselves."""
     geometry, weights = Geometry.of(state, seen.dtype), state["weights"]
     found = seen.assignment(geometry, weights, sampled=False)
-    counts = found.hits / (found.weight or 1) * seen.counts()[1]
+    counts = found.hits / (found.weight or 1) * found.rows
     if earlier := state.get("unit_rows"):
         counts = counts + earlier.counts
     elif "unit_rows" in state:
@@ -137,16 +142,22 @@ class _HeldOut(NamedTuple):
         return totals, weights, shares
 
     def usual_parts(self) -> Array:
-        """Each feature's mean term, in the rows that have it and are not among the most unusual."""
+        """As `Calibration.parts`, with 1 for the threshold. No row counts for more than that."""
         even = self.folds[0][0].parts
-        each = np.arange(len(even))
+        each = np.arange(even.shape[1])
         terms = np.vstack([gauge.terms(rows, each, self.call) for gauge, rows, _ in self.folds])
         is_seen = np.vstack([~np.isnan(rows) for _, rows, _ in self.folds])
-        totals = np.nan_to_num(terms.sum(axis=1), nan=np.inf)
-        is_usual = np.isfinite(totals) & (totals <= np.sort(totals)[int(0.98 * (len(totals) - 1))])
-        usual = terms[is_usual].sum(axis=0) / is_seen[is_usual].sum(axis=0).clip(1)
+        totals = terms.sum(axis=1)
+        if not (is_counted := np.isfinite(totals)).any():
+            return even
+        terms, totals, is_seen = terms[is_counted], totals[is_counted], is_seen[is_counted]
+        terms /= totals.clip(max(np.quantile(totals, 1 - self.rate), 1e-300))[:, None]
+        means = terms.sum(axis=0) / is_seen.sum(axis=0).clip(1)
+        totals = terms.sum(axis=1)
+        variances = np.einsum("nf,n->f", (terms - means) * is_seen, totals - totals.mean()).clip(0)
+        squares = variances / (variances.sum() or 1) * (1 - totals.mean()) ** 2
         # A column that never varied still has a say.
-        return usual / (usual.sum() or 1) + 0.1 * even / even.sum()
+        return np.array([means, squares]) + 0.05 * even / even.sum()
 
     def gap_curve(self, parts: Array) -> tuple[Array, Array]:
         """Fewer columns find a nearer unit, and their mean scatters more. This measures both."""

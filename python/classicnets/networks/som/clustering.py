@@ -27,7 +27,8 @@ _MOST_AUTO = 12
 _NEARLY = 0.9
 # The most variance of a small group, against that of the widest large one.
 _LOOSE = 2.5
-_NORMAL_ROWS = 1000
+# Of the normal sample that rows are compared with. Finer cuts of it vary too much by chance.
+_NORMAL_ROWS, _FINEST_CONTRAST = 1000, 3.0
 _MOST_MOVES = 20
 
 
@@ -216,6 +217,8 @@ class _Cutter:
             normal = twin.contrast(twin.refined(start, start * 0, call))
             if units.contrast(cut) > normal * (1 + 4 / rows**0.5):
                 return True
+            if normal > _FINEST_CONTRAST:
+                break
         return False
 
 

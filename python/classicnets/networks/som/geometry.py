@@ -113,7 +113,7 @@ class Geometry(NamedTuple):
         sizes, found = np.bincount(pieces)[pieces], []
         for piece in np.unique(pieces):
             own = np.flatnonzero(pieces == piece)
-            if len(own) >= max(3, count / 50) or len(own) == sizes[groups == groups[piece]].max():
+            if len(own) >= max(3, count / 100) or len(own) == sizes[groups == groups[piece]].max():
                 away = np.linalg.norm(positions[own] - positions[own].mean(axis=0), axis=1)
                 found.append(own[np.lexsort([away, -depths[own]])[0]])
         return np.array(found)

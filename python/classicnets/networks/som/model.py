@@ -34,6 +34,8 @@ class Assignment(NamedTuple):
     # The weighted sum of the distances to the winners, and the sum of those weights.
     distance: float
     weight: float
+    # How many rows of positive weight have a winner.
+    rows: int
     # The weight that each unit wins, and the table of `_core.Som.moments`.
     hits: Array
     moments: Array
@@ -89,6 +91,8 @@ class MapModel(ScaledModel):
 
     def replace(self, **changes: Any) -> Self:
         """What training saw of its rows does not hold for other weights, or in another space."""
+        if "clusters" in changes:
+            changes.setdefault("cluster_curve", None)
         if changes.keys().isdisjoint(_SPACE):
             return super().replace(**changes)
         model = super().replace(**{"unit_rows": None, "calibration": None} | changes)

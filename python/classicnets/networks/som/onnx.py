@@ -17,25 +17,28 @@ def export(model: MapModel, graph: Graph, source: Source) -> dict[str, Output]:
         SOMClassifierModel: _classifier,
         SOMRegressorModel: _regressor,
     }
-    return graphs[type(model)](model, graph, source.features)
+    units, distances = _winners(graph, source.features, model)
+    outputs = graphs[type(model)](model, graph, units, distances)
+    if model.clusters is not None:
+        outputs["cluster"] = Output(graph("Gather", np.append(model.clusters, -1), units), np.int64)
+    return outputs
 
 
-def _som(model: SOMModel, graph: Graph, rows: str) -> dict[str, Output]:
-    units, distances = _winners(graph, rows, model)
+def _som(model: SOMModel, graph: Graph, units: str, distances: str) -> dict[str, Output]:
     return {"label": Output(units, np.int64), "distance": Output(distances, np.float64)}
 
 
-def _classifier(model: SOMClassifierModel, graph: Graph, rows: str) -> dict[str, Output]:
+def _classifier(model: SOMClassifierModel, graph: Graph, units: str, _: str) -> dict[str, Output]:
     # Unit −1 takes the last row of the answers, which is for rows with nothing observed.
-    units, answers = _winners(graph, rows, model)[0], model.answers
+    answers = model.answers
     return {
         "label": labels(graph, model.classes, graph("Gather", answers.argmax(axis=1), units)),
         "probabilities": Output(graph("Gather", answers, units), np.float64, answers.shape[1]),
     }
 
 
-def _regressor(model: SOMRegressorModel, graph: Graph, rows: str) -> dict[str, Output]:
-    units, answers = _winners(graph, rows, model)[0], model.answers
+def _regressor(model: SOMRegressorModel, graph: Graph, units: str, _: str) -> dict[str, Output]:
+    answers = model.answers
     if model.flat_output:
         return {"prediction": Output(graph("Gather", answers[:, 0], units), np.float64)}
     return {"prediction": Output(graph("Gather", answers, units), np.float64, answers.shape[1])}

@@ -119,10 +119,10 @@ class LocalRows(NamedTuple):
         def tally(rows: Array, weights: Array, winners: Array) -> tuple[Any, ...]:
             _, distance, weight = core.statistics(rows, weights, self.call, winners)
             hits = np.bincount(winners + 1, weights, units + 1)[1:]
-            return distance, weight, hits, core.moments(rows, weights, winners, self.call)
+            placed = np.count_nonzero(weights[winners >= 0])
+            return distance, weight, placed, hits, core.moments(rows, weights, winners, self.call)
 
-        distance, weight, hits, moments = self._added(tally)
-        return Assignment(distance, weight, hits, moments, self._totals(units), self.units)
+        return Assignment._make([*self._added(tally), self._totals(units), self.units])
 
     def _totals(self, units: int) -> Array | None:
         if self.targets is None:

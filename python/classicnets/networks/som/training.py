@@ -33,6 +33,7 @@ def train(som: "KohonenMap[Any]", data: Rows, state: State) -> None:
     dtype, call = state["weights"].dtype if continuing else data.dtype, (som.n_jobs, None)
     random, count = check_random_state(som.random_state), data.counts()[0]
     if not continuing:
+        calibration.require_rows(count, rate)
         state = state | _start(som, data, state, random)
     clustering.require_units(som.n_clusters, len(state["weights"]))
     folds, can_spare = ([], False) if rate is None else calibration.folds(count, rate)
@@ -74,7 +75,7 @@ def _concluded(som: "KohonenMap[Any]", data: Rows, state: State, *, sampled: boo
     }
     # A map whose earlier rows are unknown cannot be judged by its latest ones.
     if not sampled and (earlier := state.get("unit_rows", ...)) is not None:
-        rows = UnitRows.of(shape.points(weights), found.hits, found.moments, data.counts()[1])
+        rows = UnitRows.of(shape.points(weights), found.hits, found.moments, found.rows)
         state["unit_rows"] = rows if earlier is ... else earlier.merged(rows)
     model = registry.of(som).model_class().concluded(state, found, call)
     return model if sampled else model.clustered(som.n_clusters, call)

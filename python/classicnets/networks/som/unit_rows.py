@@ -13,7 +13,7 @@ class UnitRows(Record):
     # Their mean and standard deviation in the scaled space.
     means: Annotated[Array, Shaped("units", "features")]
     spreads: Annotated[Array, Shaped("units", "features")]
-    # How many observations all the hits stand for.
+    # How many rows all the hits come from.
     observations: Number
 
     @classmethod

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
 from sklearn.base import is_classifier, is_regressor
 
-from classicnets.networks.som.plots import components, maps, plane
+from classicnets.networks.som.plots import components, curve, maps, plane
 from classicnets.toolkits.drawing import inputs, style
 from classicnets.toolkits.drawing.panels import Summary
 
@@ -21,6 +21,8 @@ def summary(model: Any, X: Any, y: Any) -> Summary:
     network = inputs.network(model)
     panels = [partial(maps.u_matrix, model), partial(maps.hits, model, X)]
     parts = Summary([*panels], strip=partial(_planes, model)).with_losses(model)
+    if network.model_.cluster_curve is not None:
+        parts.panels.append(partial(curve.cluster_curve, model))
     if is_classifier(network):
         parts.panels.append(partial(maps.label_map, model))
         parts.key_inches = style.legend_width(network.classes_)

@@ -14,8 +14,10 @@ from classicnets.core.state import Array
 from classicnets.networks.som.estimator import KohonenMap
 from classicnets.toolkits.drawing import style
 
-_HEXAGON_SIDE = 1 / np.sqrt(3)
-_SMALLEST_FONT = 6.5
+EMPTY = "#F2F2F2"
+SMALLEST_FONT = 6.5
+# Cells beyond the ends of a colour scale must not pass for those at its ends.
+_BEYOND = {"under": "black", "over": "#E4572E"}
 
 
 def extent(som: KohonenMap[Any]) -> Array:
@@ -34,10 +36,10 @@ def is_flat(som: KohonenMap[Any]) -> bool:
     return aspect(som) < 0.3
 
 
-def new_axes(som: KohonenMap[Any], ax: Axes | None, beside: float = 1.1) -> Axes:
-    """`ax`, or axes in a figure of the grid's shape with `beside` more inches for a key."""
+def new_axes(som: KohonenMap[Any], ax: Axes | None, beside: float = 1.1, cell: float = 0.4) -> Axes:
+    """`ax`, or axes in a figure of the grid's shape. The inches are for a key and for a cell."""
     sides = extent(som)
-    width, height = sides / sides.max() * np.clip(0.4 * sides.max(), 3.6, 7.5)
+    width, height = sides / sides.max() * np.clip(cell * sides.max(), 3.6, min(18.75 * cell, 12))
     beside, below = (0, beside) if is_flat(som) else (beside, 0)
     return style.axes(ax, (max(width, 1) + 0.5 + beside, height + 0.7 + below))
 
@@ -66,10 +68,15 @@ def draw(
 
 def colour_scale(values: Array) -> Normalize:
     """Outliers do not use up the colours, and values that differ only by rounding share one."""
-    low, usual_low, usual_high, high = np.quantile(values.astype(np.float64), [0, 0.02, 0.98, 1])
-    if (usual := usual_high - usual_low) > 1e-9 * max(abs(low), abs(high)):
-        low = usual_low if usual_low - low > usual else low
-        high = usual_high if high - usual_high > usual else high
+    values = values[~np.isnan(values)].astype(np.float64)
+    if not len(values):
+        return Normalize(0, 1)
+    usual_low, first, third, usual_high = np.quantile(values, [0.02, 0.25, 0.75, 0.98])
+    usual = usual_high - usual_low
+    # Where most units are alike, the few others are the picture, and their fringe is no hot spot.
+    if third - first > max(usual / 4, 1e-9 * np.abs(values).max()):
+        values = values[(values >= usual_low - usual) & (values <= usual_high + usual)]
+    low, high = values.min(), values.max()
     if high - low > 1e-12 * abs(high):
         return Normalize(low, high)
     return Normalize(low - 0.1 * (abs(low) or 1), high + 0.1 * (abs(high) or 1))
@@ -87,32 +94,60 @@ def colour_bar(som: KohonenMap[Any], ax: Axes, cells: PolyCollection, **options:
     place = ax.inset_axes(bounds, transform=frame)
     orientation = "horizontal" if is_flat(som) else "vertical"
     values, (low, high) = np.asarray(cells.get_array()), cells.get_clim()
-    ends = ("neither", "min", "max", "both")[int(values.min() < low) + 2 * int(values.max() > high)]
+    cells.set_cmap(cells.get_cmap().with_extremes(bad=EMPTY, **_BEYOND))
+    ends = ("neither", "min", "max", "both")[int(any(values < low)) + 2 * int(any(values > high))]
     bar = ax.figure.colorbar(cells, cax=place, orientation=orientation, extend=ends, **options)
     bar.outline.set_visible(False)
     place.tick_params(labelsize="small", length=2)
     return bar
 
 
-def inner_edges(som: KohonenMap[Any]) -> Array:
-    """Each pair of units whose cells touch in the picture, lower index first."""
-    edges, positions = som.neighbors_, som.positions_
-    steps = np.linalg.norm(positions[edges[:, 0]] - positions[edges[:, 1]], axis=1)
-    return edges[(edges[:, 0] < edges[:, 1]) & (steps < 1.1)]
+def unit_clusters(som: KohonenMap[Any], clusters: Any) -> Array | None:
+    """From what a user gives: None for the map's own, False for none, a count, or units' labels."""
+    if clusters is None or isinstance(clusters, bool):
+        return None if clusters is False else som.model_.clusters
+    labels = som.cluster(clusters) if np.ndim(clusters) == 0 else np.ravel(clusters)
+    if len(labels) != len(som.weights_):
+        raise ValueError(f"clusters has {len(labels)} labels for {len(som.weights_)} units.")
+    return labels
 
 
-def draw_borders(som: KohonenMap[Any], ax: Axes, groups: Array, *, on_dark: bool) -> None:
+def draw_clusters(
+    som: KohonenMap[Any], ax: Axes, clusters: Array | None, *, has_text: bool = False
+) -> None:
+    """Their borders and numbers. In cells that have text, a number sits on a corner."""
+    if clusters is None or (clusters == clusters[0]).all():
+        return
+    is_small = not len(ax.get_xticks())
+    draw_borders(som, ax, clusters, on_dark=True, weight=0.45 if is_small else 1)
+    units, middle = som.model_.geometry.label_units(clusters), som.positions_.mean(axis=0)
+    for unit, position in zip(units, som.positions_[units], strict=True):
+        corners = position + _corners(som)
+        inmost = corners[np.linalg.norm(corners - middle, axis=1).argmin()]
+        size = 6 if is_small else 7.5 if has_text else 9
+        badge(ax, inmost if has_text else position, clusters[unit], size)
+
+
+def badge(ax: Axes, position: Array, label: Any, size: float) -> None:
+    text = style.shortened(label, 12)
+    box = {"boxstyle": "round,pad=0.2,rounding_size=0.5", "fc": "white", "ec": "black", "lw": 0.6}
+    x, y = position
+    drawn = ax.text(x, y, text, size=size, weight="bold", bbox=box, **style.LITERAL)
+    drawn.set(ha="center", va="center", zorder=5, in_layout=False, gid="cluster")
+
+
+def draw_borders(
+    som: KohonenMap[Any], ax: Axes, groups: Array, *, on_dark: bool, weight: float
+) -> None:
     """A line along each side that two groups share."""
-    edges = inner_edges(som)
-    first, second = som.positions_[edges[groups[edges[:, 0]] != groups[edges[:, 1]]].T]
-    side = _HEXAGON_SIDE if som.topology_ == "hexagonal" else 1
-    middle, along = (first + second) / 2, (second - first)[:, ::-1] * [-side / 2, side / 2]
-    width = float(np.clip(40 / max(som.shape_), 1, 2.2)) * (1 if on_dark else 0.5)
-    sides = list(np.stack([middle - along, middle + along], axis=1))
-    lines = LineCollection(sides, colors=style.INK, linewidths=width, capstyle="round")
+    width = weight * float(np.clip(40 / max(som.shape_), 1, 2.2))
+    sides = list(som.model_.geometry.borders(groups))
+    ends: dict[str, Any] = {"capstyle": "round", "clip_on": False, "in_layout": False}
+    lines = LineCollection(sides, colors=style.INK, linewidths=width, **ends)
     if on_dark:
         # White in a dark casing shows against both ends of a colour scale.
-        ax.add_collection(LineCollection(sides, colors="black", lw=2 * width, capstyle="round"))
+        casing = LineCollection(sides, colors="black", lw=2 * width, **ends)
+        ax.add_collection(casing)
         lines.set_color("white")
     ax.add_collection(lines)
 
@@ -122,24 +157,22 @@ def cell_points(som: KohonenMap[Any], ax: Axes) -> float:
     return float(style.laid_out_inches(ax) * 72 / extent(som)[0])
 
 
-def write(som: KohonenMap[Any], ax: Axes, texts: Sequence[str], inks: Sequence[str]) -> bool:
-    """Write a text in each cell, unless the longest would be too small to read."""
-    cell = cell_points(som, ax)
-    size = min(11, 0.6 * cell, 1.15 * cell / max(1, *map(len, texts)))
-    if size < _SMALLEST_FONT:
-        return False
+def font_size(cell: float, letters: int, lines: int = 1) -> float:
+    """The largest at which so much text fits in a cell of this width, in points."""
+    return min(11, 0.6 * cell, 1.15 * cell / max(letters, 1), 0.75 * cell / lines)
+
+
+def write(
+    som: KohonenMap[Any], ax: Axes, texts: Sequence[str], inks: Sequence[str], size: float
+) -> None:
     for (x, y), text, ink in zip(som.positions_, texts, inks, strict=True):
         if text:
             label = ax.text(x, y, text, size=size, color=ink, in_layout=False, **style.LITERAL)
-            label.set(ha="center", va="center_baseline")
-    return True
+            label.set(ha="center", va="center", linespacing=1)
 
 
 def _corners(som: KohonenMap[Any]) -> Array:
-    if som.topology_ == "rectangular":
-        return np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
-    angles = np.radians(np.arange(30, 360, 60))
-    return _HEXAGON_SIDE * np.column_stack([np.cos(angles), np.sin(angles)])
+    return som.model_.geometry.corners()
 
 
 def _ticks(count: int, som: KohonenMap[Any]) -> list[int]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import Normalize
+from matplotlib.colors import Normalize, to_rgb
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
@@ -22,10 +22,10 @@ from classicnets.toolkits.drawing.quantities import Quantity
 MOST_PLANES = 100
 _LONGEST_LEVEL = 14
 # Of a cell. A smaller dot would not show its colour.
-_LEAST_AREA = 0.2
+LEAST_AREA = 0.2
 
 
-class _Component(NamedTuple):
+class Component(NamedTuple):
     """Besides a column's kinds, its quantity may be a "share" of the unit's rows."""
 
     quantity: Quantity
@@ -34,7 +34,9 @@ class _Component(NamedTuple):
     shares: Array | None = None
 
 
-def component_planes(som: Any, features: Sequence[Any] | None = None, *, ax: Any = None) -> Array:
+def component_planes(
+    som: Any, features: Sequence[Any] | None = None, *, clusters: Any = None, ax: Any = None
+) -> Array:
     """Each column's values over the grid, in the data's units. Returns an array of axes.
 
     A category shows each unit's strongest level, over as much of the cell as its share, and a
@@ -43,12 +45,19 @@ def component_planes(som: Any, features: Sequence[Any] | None = None, *, ax: Any
     """
     network = inputs.fitted(som, KohonenMap, "component_planes needs a self-organising map")
     chosen = _chosen(network.model_, features)
+    groups = cells.unit_clusters(network, clusters)
     panels = _panels(network, len(chosen), ax)
     for panel, component in zip(panels, chosen, strict=True):
-        draw = _levels if component.quantity.kind == "category" else _numbers
-        title = draw(network, panel, component)
+        title = draw(network, panel, component, is_small=True)
         panel.set_title(style.wrapped(title, 24), size="small", **style.LITERAL)
+        cells.draw_clusters(network, panel, groups)
     return panels
+
+
+def draw(som: KohonenMap[Any], ax: Axes, component: Component, *, is_small: bool) -> str:
+    """With its key. A unit whose value is NaN stays empty. Returns the title."""
+    kind = _levels if component.quantity.kind == "category" else _numbers
+    return kind(som, ax, component, is_small)
 
 
 def panel_inches(som: KohonenMap[Any]) -> tuple[float, float]:
@@ -59,40 +68,41 @@ def panel_inches(som: KohonenMap[Any]) -> tuple[float, float]:
     return 3.0 if has_wide_keys else 2.5, 0.65 + height
 
 
-def _numbers(som: KohonenMap[Any], ax: Axes, component: _Component) -> str:
+def _numbers(som: KohonenMap[Any], ax: Axes, component: Component, is_small: bool) -> str:
     quantity, values, _ = component
     is_share = quantity.kind == "share"
     scale = Normalize(0, 1) if is_share else cells.colour_scale(values)
-    if quantity.kind == "date" and np.ptp(values) < 1e-7:
+    if quantity.kind == "date" and np.nanmax(values) - np.nanmin(values) < 1e-7:
         # A constant gets a day either side, not a share of the days since 1970.
-        scale = Normalize(values.min() - 1, values.max() + 1)
-    drawn = cells.draw(som, ax, ticks=False, array=values, cmap="viridis", norm=scale)
-    ticks, form = (
-        ([0, 0.5, 1], "{x:.0%}") if is_share else (MaxNLocator(4, steps=[1, 2, 5, 10]), "{x:.7g}")
-    )
+        scale = Normalize(np.nanmin(values) - 1, np.nanmax(values) + 1)
+    drawn = cells.draw(som, ax, ticks=not is_small, array=values, cmap="viridis", norm=scale)
+    locator = MaxNLocator(4 if is_small else 7, steps=[1, 2, 5, 10])
+    ticks, form = ([0, 0.5, 1], "{x:.0%}") if is_share else (locator, "{x:.7g}")
     bar = cells.colour_bar(som, ax, drawn, ticks=ticks, format=form)
-    bar.ax.tick_params(labelsize="x-small")
+    bar.ax.tick_params(labelsize="x-small" if is_small else "small")
     return quantity.mark(bar.ax.xaxis, 2) if cells.is_flat(som) else quantity.mark(bar.ax.yaxis, 3)
 
 
-def _levels(som: KohonenMap[Any], ax: Axes, component: _Component) -> str:
+def _levels(som: KohonenMap[Any], ax: Axes, component: Component, is_small: bool) -> str:
     """The levels that have most units get a colour each, and any others share a grey."""
-    quantity, codes = component.quantity, component.values.astype(np.int64)
-    counts, most = np.bincount(codes), len(style.PALETTE)
+    quantity, codes = component.quantity, np.nan_to_num(component.values, nan=-1).astype(np.int64)
+    counts, most = np.bincount(codes[codes >= 0]), len(style.PALETTE)
     ranked = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     shown = np.sort(ranked if len(ranked) <= most else ranked[: most - 1])
-    colours = np.full((len(counts), 3), 0.87)
+    colours = np.vstack([np.full((len(counts), 3), 0.8), to_rgb(cells.EMPTY)])
     colours[shown] = style.colours(len(shown))
-    cells.draw(som, ax, ticks=False, areas=component.shares, facecolors=colours[codes])
+    cells.draw(som, ax, ticks=not is_small, areas=component.shares, facecolors=colours[codes])
     keys = [Patch(color=colours[code]) for code in shown]
-    names = [style.shortened(quantity.levels[code], _LONGEST_LEVEL) for code in shown]
+    names = [
+        style.shortened(quantity.levels[code], _LONGEST_LEVEL if is_small else 32) for code in shown
+    ]
     if others := len(ranked) - len(shown):
         keys, names = [*keys, Patch(color=colours[ranked[-1]])], [*names, f"{others} more"]
-    style.legend(ax, keys, names, under=2 * cells.is_flat(som), is_small=True)
+    style.legend(ax, keys, names, under=2 * cells.is_flat(som), is_small=is_small)
     return quantity.name
 
 
-def _chosen(model: MapModel, features: Any) -> list[_Component]:
+def _chosen(model: MapModel, features: Any) -> list[Component]:
     recipe, names = model.inputs.recipe, inputs.column_names(model)
     features = range(len(names)) if features is None else features
     features = [features] if isinstance(features, str | Integral) else list(features)
@@ -104,27 +114,29 @@ def _chosen(model: MapModel, features: Any) -> list[_Component]:
     coded, quantities = recipe.decoded(model.weights), Quantity.each_of(recipe, names)
     encoded = recipe.feature_names(names)
 
-    def of_coded(at: int) -> _Component:
+    def of_coded(at: int) -> Component:
         quantity = quantities[at]
         if quantity.kind == "flag":
             quantity = Quantity(f"{quantity.name} is true", "share")
+        if quantity.kind == "share":
+            return Component(quantity, coded[:, at].clip(0, 1))
         if quantity.kind != "category":
-            return _Component(quantity, coded[:, at])
+            return Component(quantity, coded[:, at])
         levels = model.weights[:, recipe.is_level & (recipe.feature_sources == at)]
-        return _Component(quantity, coded[:, at], levels.max(axis=1).clip(_LEAST_AREA, 1))
+        return Component(quantity, coded[:, at], levels.max(axis=1).clip(LEAST_AREA, 1))
 
-    def of_column(at: int) -> _Component:
+    def of_column(at: int) -> Component:
         if recipe.lengths[at] == 1:
             return of_coded(recipe.firsts[at])
         name = f"{names[at]} (first principal component)"
-        return _Component(Quantity(name), _first_component(coded[:, recipe.sources == at]))
+        return Component(Quantity(name), _first_component(coded[:, recipe.sources == at]))
 
-    def of_feature(at: int) -> _Component:
+    def of_feature(at: int) -> Component:
         if recipe.is_level[at] or recipe.is_mark[at]:
-            return _Component(Quantity(encoded[at], "share"), model.weights[:, at].clip(0, 1))
+            return Component(Quantity(encoded[at], "share"), model.weights[:, at].clip(0, 1))
         return of_coded(recipe.feature_sources[at])
 
-    def picked(feature: Any) -> _Component:
+    def picked(feature: Any) -> Component:
         if isinstance(feature, Integral) and 0 <= int(feature) < len(names):
             return of_column(int(feature))
         if feature in names:

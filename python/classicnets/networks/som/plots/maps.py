@@ -4,77 +4,132 @@ import math
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import Normalize
+from matplotlib.colors import Normalize, to_rgb
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
-from scipy.sparse import coo_array
 
 from classicnets.core.state import Array
 from classicnets.networks.som.estimator import KohonenMap
-from classicnets.networks.som.plots import cells
+from classicnets.networks.som.plots import cells, components
+from classicnets.networks.som.plots.placed import Placed
 from classicnets.toolkits.drawing import inputs, style
 
-_EMPTY = "#F2F2F2"
+# A new figure grows until names of this many letters fit in its cells.
+_LETTERS = 12
 
 
 def u_matrix(som: Any, clusters: Any = None, *, ax: Axes | None = None) -> Axes:
     """Each unit's mean distance to its neighbours: bright ridges separate groups.
 
-    `clusters` draws borders. It is a number of clusters, or a label for each unit.
+    `clusters` are drawn with their borders and numbers: by default the map's own, or else a
+    number of them, a label for each unit, or False for none. Every map plot takes it.
     """
     network = _map(som, "u_matrix")
-    heights = network.u_matrix().ravel()
-    if clusters is not None:
-        clusters = network.cluster(clusters) if np.ndim(clusters) == 0 else np.ravel(clusters)
-        if len(clusters) != len(heights):
-            raise ValueError(f"clusters has {len(clusters)} labels for {len(heights)} units.")
+    heights, groups = network.u_matrix().ravel(), cells.unit_clusters(network, clusters)
     ax = cells.new_axes(network, ax)
     drawn = cells.draw(network, ax, array=heights, cmap="cividis", norm=cells.colour_scale(heights))
-    if clusters is not None:
-        cells.draw_borders(network, ax, clusters, on_dark=True)
+    cells.draw_clusters(network, ax, groups)
     cells.colour_bar(network, ax, drawn, label="distance")
     ax.set_title("U-matrix")
     return ax
 
 
-def hits(som: Any, X: Any, *, ax: Axes | None = None) -> Axes:
+def hits(som: Any, X: Any, *, clusters: Any = None, ax: Axes | None = None) -> Axes:
     """How many rows of `X` each unit wins, written in the cells where there is room."""
     network = _map(som, "hits")
     counts = network.hits(inputs.encoded(som, X)).ravel()
-    most = max(int(counts.max()), 1)
-    ax = cells.new_axes(network, ax)
-    drawn = cells.draw(network, ax, array=np.ma.masked_equal(counts, 0), norm=Normalize(0, most))
-    drawn.set_cmap(colormaps["viridis_r"].with_extremes(bad=_EMPTY))
+    most, groups = max(int(counts.max()), 1), cells.unit_clusters(network, clusters)
+    ax, shown = cells.new_axes(network, ax), np.where(counts, counts, np.nan)
+    drawn = cells.draw(network, ax, array=shown, cmap="viridis", norm=Normalize(0, most))
     cells.colour_bar(
         network, ax, drawn, label="rows", ticks=MaxNLocator(5, integer=True, steps=[1, 2, 5, 10])
     )
     ax.set_title("Hits")
-    texts = [str(count or "") for count in counts]
-    inks = ["white" if count > 0.45 * most else "black" for count in counts]
-    cells.write(network, ax, texts, inks)
+    size = cells.font_size(cells.cell_points(network, ax), len(str(most)))
+    if has_text := size >= cells.SMALLEST_FONT:
+        inks = ["black" if count > 0.55 * most else "white" for count in counts]
+        cells.write(network, ax, [str(count or "") for count in counts], inks, size)
+    cells.draw_clusters(network, ax, groups, has_text=has_text)
     return ax
 
 
-def label_map(som: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Each unit's commonest label among the rows of `X` that it wins; grey where it wins none.
+def property_map(
+    som: Any, X: Any, values: Any, *, clusters: Any = None, ax: Axes | None = None
+) -> Axes:
+    """Any column over the grid: the mean or the commonest of `values` in the rows that a unit wins.
+
+    `values` has one for each row of `X`, or names a column of it. Gaps are left out.
+    """
+    network = _map(som, "property_map")
+    component = Placed.of(som, X, values, "values").component()
+    groups, levels = cells.unit_clusters(network, clusters), component.quantity.levels
+    key = style.legend_width(levels[: len(style.PALETTE)]) if levels else 1.3
+    ax = cells.new_axes(network, ax, beside=key)
+    title = components.draw(network, ax, component, is_small=False)
+    ax.set_title(style.wrapped(title, 44), **style.LITERAL)
+    cells.draw_clusters(network, ax, groups)
+    return ax
+
+
+def label_map(
+    som: Any, X: Any = None, y: Any = None, *, clusters: Any = None, ax: Axes | None = None
+) -> Axes:
+    """The labels of the rows of `X` that each unit wins, commonest first, and a count of the rest.
 
     Without `X` and `y`, the answers of a `SOMClassifier`.
     """
     network = _map(som, "label_map")
-    classes, codes = _unit_classes(network, None if X is None else inputs.encoded(som, X), y)
-    is_new, ax = ax is None, cells.new_axes(network, ax, beside=0)
-    cells.draw(network, ax, facecolors=np.vstack([style.tints(len(classes)), [0.95] * 3])[codes])
-    cells.draw_borders(network, ax, codes, on_dark=False)
+    if X is None and y is None and hasattr(network, "unit_probabilities_"):
+        names = list(map(str, network.classes_))
+        ranked = network.unit_probabilities_.argmax(axis=1)[:, None].tolist()
+    elif X is None or y is None:
+        raise ValueError("label_map needs both X and y, or a SOMClassifier and neither.")
+    elif (placed := Placed.of(som, X, y, "y")).are_labels:
+        names, ranked = placed.labels()
+    else:
+        return property_map(som, X, y, clusters=clusters, ax=ax)
+    codes = np.array([own[0] if own else -1 for own in ranked])
+    groups, letters = cells.unit_clusters(network, clusters), max(map(len, names))
+    if len(names) > style.MOST_STYLES:
+        # No legend could explain so many, so they are cut to fit.
+        names, letters = [style.shortened(name, _LETTERS) for name in names], min(letters, _LETTERS)
+    cell = max(0.095 * letters, 0.4) if letters <= _LETTERS else 0.4
+    is_new, ax = ax is None, cells.new_axes(network, ax, beside=0, cell=cell)
+    colours = np.vstack([style.tints(len(names)), to_rgb(cells.EMPTY)])
+    cells.draw(network, ax, facecolors=colours[codes])
+    if groups is None:
+        cells.draw_borders(network, ax, codes, on_dark=False, weight=0.5)
     ax.set_title("Labels")
-    texts = np.array([*map(str, classes), ""])[codes].tolist()
-    if not cells.write(network, ax, texts, [style.INK] * len(texts)):
-        _mark(network, ax, classes, codes, may_grow=is_new)
+    if not _name(network, ax, names, ranked):
+        _mark(network, ax, names, codes, may_grow=is_new)
+    cells.draw_clusters(network, ax, groups, has_text=True)
     return ax
 
 
-def _mark(som: KohonenMap[Any], ax: Axes, classes: Array, codes: Array, *, may_grow: bool) -> None:
+def _name(som: KohonenMap[Any], ax: Axes, names: list[str], ranked: list[list[int]]) -> bool:
+    """Write as many of each unit's names as fit, unless that is none."""
+    cell, needed = cells.cell_points(som, ax), max(map(len, ranked))
+    letters = max(len(names[code]) for own in ranked for code in own)
+    sizes = {
+        lines: cells.font_size(cell, letters, lines)
+        for lines in range(min(needed, 2), min(needed, 8) + 1)
+    }
+    if not (
+        lines := max((n for n, size in sizes.items() if size >= cells.SMALLEST_FONT), default=0)
+    ):
+        return False
+    texts = []
+    for own in ranked:
+        shown = [names[code] for code in own[: lines - (len(own) > lines)]]
+        texts.append("\n".join(shown + [f"+{len(own) - len(shown)}"] * (len(own) > lines)))
+    cells.write(som, ax, texts, [style.INK] * len(texts), sizes[lines])
+    return True
+
+
+def _mark(
+    som: KohonenMap[Any], ax: Axes, classes: list[str], codes: Array, *, may_grow: bool
+) -> None:
     """Where names do not fit, each cell gets its class's mark, and a legend explains them."""
     marks: list[dict[str, Any]] = [
         {"ls": "", "marker": style.marker(code), "color": colour, "mew": 0}
@@ -98,18 +153,3 @@ def _mark(som: KohonenMap[Any], ax: Axes, classes: Array, codes: Array, *, may_g
 
 def _map(som: Any, picture: str) -> Any:
     return inputs.fitted(som, KohonenMap, f"{picture} needs a self-organising map")
-
-
-def _unit_classes(som: Any, X: Any, y: Any) -> tuple[Array, Array]:
-    """The classes, and each unit's index among them or −1."""
-    if X is None and y is None and hasattr(som, "unit_probabilities_"):
-        return som.classes_, som.unit_probabilities_.argmax(axis=1)
-    if X is None or y is None:
-        raise ValueError("label_map needs both X and y, or a SOMClassifier and neither.")
-    units = som.winners(X)[0]
-    classes, codes = inputs.labels(y, len(units))
-    placed = units >= 0
-    votes = coo_array(
-        (np.ones(placed.sum()), (units[placed], codes[placed])), (len(som.weights_), len(classes))
-    ).tocsr()
-    return classes, np.where(votes.sum(axis=1) > 0, votes.argmax(axis=1), -1)
