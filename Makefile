@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-SOURCES := $(shell find src python -name '*.rs' -o -name '*.py' -o -name '*.pyi') \
+SOURCES := $(shell find src python -name '*.rs' -o -name '*.py' -o -name '*.pyi' \
+	-o -name '*.html' -o -name '*.css' -o -name '*.js') \
 	Cargo.toml Cargo.lock pyproject.toml
 
 .PHONY: demo test lint bench wheel

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from classicnets.networks.som.supervised import SOMRegressor as SOMRegressor
     from classicnets.networks.som.unsupervised import SOM as SOM
     from classicnets.onnx_export import to_onnx as to_onnx
+    from classicnets.report_page import report as report
 
 # Imported on first use: scikit-learn takes a second to load, and `--help` should not wait.
 _HOMES = {
@@ -42,6 +43,7 @@ _HOMES = {
     "drift": "jobs.drift",
     "load": "model_file",
     "maxnet": "networks.hamming.competition",
+    "report": "report_page",
     "save": "model_file",
     "to_onnx": "onnx_export",
 }

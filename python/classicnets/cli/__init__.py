@@ -13,13 +13,14 @@ from classicnets.cli.export import export
 from classicnets.cli.fit import fit
 from classicnets.cli.info import info
 from classicnets.cli.predict import predict
+from classicnets.cli.report import report
 from classicnets.cli.signals import end_on_signals
 
 
 @click.group(
     "classicnets",
     cls=PlainErrors,
-    commands=[fit, predict, evaluate, duplicates, info, export, demo],
+    commands=[fit, predict, evaluate, report, duplicates, info, export, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="classicnets %(version)s")

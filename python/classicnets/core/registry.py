@@ -6,6 +6,7 @@ The folder of its model may offer these hooks, which are imported only when they
 |----------------|------------|------------------------------------------------------|
 | `onnx`         | `export`   | `to_onnx`                                            |
 | `plots`        | `summary`  | `plot.summary` and `fit --plot`                      |
+| `report`       | `author`   | its own sections of a `report`                       |
 | `dask`         | `train`    | `distributed.fit`, without gathering all the rows    |
 | `dask`         | `shard`    | `distributed.shard`                                  |
 | `command_line` | `defaults` | parameters whose defaults differ on the command line |

@@ -144,9 +144,12 @@ class Job:
         return quality.report()
 
     def batches(
-        self, answer_width: int, targets: Sequence[str] | None = None
+        self, answer_width: int, targets: Sequence[str] | None = None, *, as_it_is: bool = False
     ) -> Generator[Batch, None, None]:
-        """If `targets` is empty, but not None, they are those of training."""
+        """If `targets` is empty, but not None, they are those of training.
+
+        A table that is read `as_it_is` gives every column, and need not have those targets.
+        """
         schema = self.scorer.schema
         known = [*(self.columns or schema.known_names()), *self.kept.lists, *(targets or ())]
         # A few short cells can stand for many features or many probabilities.
@@ -157,7 +160,7 @@ class Job:
             with open_table(path, self.options, known) as table:
                 kept, answers = self.kept.locate(table), table.find_listed(targets or ())
                 if targets is not None and not targets:
-                    answers = schema.locate_targets(table)
+                    answers = (schema.present_targets if as_it_is else schema.locate_targets)(table)
                 positions = self._positions(
                     table, answers if self.kept.everything else kept + answers
                 )
@@ -165,7 +168,7 @@ class Job:
                 schema.prepare(table, positions, answers)
                 paired = zip(self.scorer.kinds, positions, strict=True)
                 table.expect_numbers({at for kind, at in paired if kind == "number"} - set(others))
-                for whole in table.blocks([*positions, *others]):
+                for whole in table.blocks(table.every_column() if as_it_is else positions + others):
                     share = (done + own * (whole.progress or 0)) / total if total else None
                     for start in range(0, max(len(whole), 1), size):
                         block = whole.take(slice(start, start + size))

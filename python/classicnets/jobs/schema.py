@@ -112,6 +112,13 @@ class Schema(Record):
             return names.find(self.targets, self.layout, table.source)
         raise RemediableError(f"It is unclear which column of {table.source} to expect.", "target")
 
+    def present_targets(self, table: Table) -> list[int]:
+        """None, if the table lacks any of them."""
+        try:
+            return self.locate_targets(table)
+        except ValueError:
+            return []
+
     def _is_laid_out_alike(self, table: Table) -> bool:
         named, layout = list(map(bool, table.names)), list(map(bool, self.layout))
         return any(

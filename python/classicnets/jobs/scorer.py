@@ -132,6 +132,13 @@ class Scorer:
     def _takes_gaps(self) -> bool:
         return self.model.takes_gaps or self.model.recipe is not None
 
+    def table_of(self, X: Any) -> Table | None:
+        """None for an array."""
+        if frames.is_records(X, by_name=True):
+            return RecordTable([X] if self._is_one_row(X) else X, self.schema.names)
+        is_array = frames.is_numeric(X) and validation.column_labels(X) is None
+        return None if is_array else FrameTable(X)
+
     def encode(self, X: Any, surprises: Surprises) -> Any:
         """A frame, dicts or an array as the model takes them."""
         return self.encoded_whole(X, surprises).rows
@@ -139,13 +146,9 @@ class Scorer:
     def encoded_whole(self, X: Any, surprises: Surprises) -> Encoded:
         if isinstance(X, Coded):
             return Encoded(X, X.rows)
-        if frames.is_records(X, by_name=True):
-            table: Table = RecordTable([X] if self._is_one_row(X) else X, self.schema.names)
-        elif not frames.is_numeric(X) or validation.column_labels(X) is not None:
-            table = FrameTable(X)
-        elif self.schema.pattern_kind:
-            return Encoded(X, None)
-        else:
+        if (table := self.table_of(X)) is None:
+            if self.schema.pattern_kind:
+                return Encoded(X, None)
             rows, given = self._matrix(X), list(self.schema.names)
             if not self.schema.reading.na:
                 self.recipe.note_gaps(rows, surprises, self.call)

@@ -47,6 +47,10 @@ def counters(reasons: Mapping[int, str]) -> list[int]:
     return [at for at, reason in reasons.items() if reason == _COUNTS]
 
 
+def names_an_identifier(name: str) -> bool:
+    return bool(_IDENTIFIER_NAME.fullmatch(name.strip()))
+
+
 def _reason(block: Block, position: int, share: float, are_patterns: bool) -> str | None:
     name, column = block.table.names[position].strip(), block[position]
     if position in block.table.annotations:
@@ -60,7 +64,7 @@ def _reason(block: Block, position: int, share: float, are_patterns: bool) -> st
     if (whole := _distinct_whole_numbers(column)) is None:
         is_counter = not are_patterns and not _CALENDAR_NAME.search(name)
         return _COUNTS if is_counter and _restarts(block, position, share) else None
-    if _IDENTIFIER_NAME.fullmatch(name):
+    if names_an_identifier(name):
         return "it identifies the rows"
     return _COUNTS if not are_patterns and _counts(whole, share) else None
 

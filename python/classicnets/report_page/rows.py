@@ -1,0 +1,154 @@
+"""Every column of a table, also those that the model does not use, as a page shows them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from classicnets.core.profile import MOST_LEVELS
+from classicnets.core.state import Array
+from classicnets.jobs import columns, inference, selection
+from classicnets.jobs.scorer import Scorer
+from classicnets.tables.dtypes import is_plain
+from classicnets.tables.reading import Block, cells
+from classicnets.toolkits.page import LONGEST_TEXT, Column, shown
+
+# In a list of rows. The first few that the model does not use may well tell which row it is.
+MOST_LISTED, _FIRST_OTHERS = 40, 8
+_MICROSECONDS_A_DAY = 86_400e6
+_IDENTIFIES = "it is an identifier or free text"
+# Whole numbers that a map is given as y are classes, if there are no more than this.
+_MOST_CLASSES = 20
+
+
+class Columns:
+    """Those of all the files, by name."""
+
+    def __init__(self, scorer: Scorer, *, is_discreet: bool, names_files: bool) -> None:
+        self.known: dict[str, Column] = {}
+        self.names_files = names_files
+        self._scorer, self._is_discreet = scorer, is_discreet
+
+    def of(self, block: Block, inputs: Sequence[int], targets: Sequence[int]) -> dict[int, Column]:
+        """The block's columns, by position."""
+        kinds = dict(zip(inputs, self._scorer.kinds, strict=False))
+        target_kind = {"labels": "category", "values": "number", None: None}
+        positions = sorted(map(int, block.frame.columns))
+        names = distinct([shown(block.table.names[at]) or "(no name)" for at in positions])
+        for at, name in zip(positions, names, strict=True):
+            if name in self.known:
+                continue
+            role: Literal["target", "input", "other"] = "input" if at in kinds else "other"
+            column = self.known[name] = Column(name, role, kinds.get(at))
+            if at in targets and at not in kinds:
+                column.role, column.kind = "target", target_kind[self._scorer.trained.kind.target]
+            elif self._is_discreet and selection.names_an_identifier(block.table.names[at]):
+                column.left_out = _IDENTIFIES
+        return {at: self.known[name] for at, name in zip(positions, names, strict=True)}
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    taken: dict[str, None] = {}
+    for name in names:
+        while name in taken:
+            name += "′"
+        taken[name] = None
+    return list(taken)
+
+
+@dataclass(frozen=True)
+class BlockRows:
+    block: Block
+    encoded: Any
+    targets: Sequence[int]
+    columns: Mapping[int, Column]
+    names_file: bool
+
+    def values(self) -> Iterator[tuple[Column, Array]]:
+        for at, column in self.columns.items():
+            try:
+                if column.kind is None and not column.left_out:
+                    _settle(column, self.block, at)
+                if column.kind and not column.left_out:
+                    yield column, _values(column, self.block, at)
+            except _Unfit as error:
+                column.left_out = str(error)
+            except inference.FreeTextError:
+                column.left_out = _IDENTIFIES
+            except ValueError:
+                # The model does not need it, and the error would quote a cell.
+                column.left_out = "its cells are not all of one kind"
+
+    def texts(self, chosen: Array) -> pl.DataFrame:
+        block, others = self.block, [at for at, c in self.columns.items() if c.role == "other"]
+        inputs = [at for at, column in self.columns.items() if column.role == "input"]
+        wanted = list(dict.fromkeys([*self.targets, *others[:_FIRST_OTHERS], *inputs, *others]))
+        listed = sorted(wanted[:MOST_LISTED])
+        heading, place = block.table.row_word, block.places.gather(chosen).cast(pl.String)
+        if self.names_file:
+            heading, place = "file", f"{shown(block.table.source)}: " + place
+        names = distinct([heading, *(self.columns[at].name for at in listed)])
+        texts = [place, *(_text(block[at].gather(chosen)) for at in listed)]
+        return pl.DataFrame(dict(zip(names, texts, strict=True)))
+
+
+class _Unfit(Exception):
+    """A column has nothing to average or to count."""
+
+
+def _settle(column: Column, block: Block, at: int) -> None:
+    """Find the kind of a column that the model does not know, as `fit` would."""
+    reason = selection.left_out(block, [at], (), 1, are_patterns=False).get(at)
+    if reason == selection.EMPTY:
+        return
+    if column.role == "other" and reason:
+        raise _Unfit(reason)
+    column.kind = inference.kind_of(block, at)
+    is_coded = column.role == "target" and block[at].dtype.is_integer()
+    if is_coded and block[at].n_unique() <= _MOST_CLASSES:
+        column.kind = "category"
+
+
+def _values(column: Column, block: Block, at: int) -> Array:
+    assert column.kind
+    if column.kind not in ("number", "date", "duration", "flag", "category"):
+        raise _Unfit("its cells are lists or patterns")
+    (typed,) = columns.typed(block, [at], [column.kind])
+    if column.kind in ("flag", "category"):
+        return _codes(typed, column.levels)
+    if typed.dtype == pl.Time:
+        typed = typed.cast(pl.Duration("us"))
+    if typed.dtype.is_temporal():
+        ticks = typed.dt.epoch("us") if column.kind == "date" else typed.dt.total_microseconds()
+        return ticks.cast(pl.Float64).to_numpy() / _MICROSECONDS_A_DAY
+    return typed.cast(pl.Float64).to_numpy()
+
+
+def _codes(typed: pl.Series, levels: dict[str, int]) -> Array:
+    """`levels` gains the commonest of those that are new."""
+    text = (typed if typed.dtype == pl.String else typed.cast(pl.String)).alias("text")
+    counts = text.drop_nulls().value_counts().sort("count", "text", descending=[True, False])
+    codes = [
+        levels.setdefault(level, len(levels))
+        if level and len(levels) < MOST_LEVELS
+        else levels.get(level, -1 if level else None)
+        for level in cells.tidy(counts["text"])
+    ]
+    if not codes:
+        return np.full(len(text), np.nan)
+    return text.replace_strict(counts["text"], codes, return_dtype=pl.Float64).to_numpy()
+
+
+def _text(column: pl.Series) -> pl.Series:
+    if column.dtype.is_float():
+        column = column.cast(pl.Float64)
+        column = column.round(2).zip_with(column.abs() >= 1e4, column.round_sig_figs(6))
+    if not is_plain(column):
+        column = pl.Series([None if cell is None else str(cell) for cell in column.to_list()])
+    text = cells.tidy(column).fill_null("")
+    if column.dtype == pl.Datetime:
+        text = text.str.replace(r"( 00:00:00)?\.0+$", "")
+    is_long = text.str.len_chars() > LONGEST_TEXT
+    return (text.str.head(LONGEST_TEXT) + "…").zip_with(is_long, text) if is_long.any() else text
