@@ -5,7 +5,7 @@
 //! changes a thousandfold, or when a stream's first rows are unlike the rest.
 
 use crate::error::{Result, collected, filled, require};
-use crate::kernels::simd::dispatch;
+use crate::kernels::simd::{dispatch, prefetch};
 use crate::matrix::{Data, LARGEST, Matrix};
 use crate::runtime::{Runtime, ranges};
 
@@ -146,6 +146,11 @@ fn count_strip<T: Copy + Into<f64>>(
         }
         // Row by row, or a column of one value would wait on its own counter.
         for row in 0..tile.rows().min(TILE) {
+            // The next tile will be read down its columns, which the processor cannot foresee.
+            prefetch(
+                tile.row(row).as_ptr().wrapping_add(TILE * tile.columns() + first),
+                slots.len(),
+            );
             slots.iter().for_each(|slots| counters[slots[row] as usize] += 1);
         }
     }
