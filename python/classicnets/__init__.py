@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from classicnets import plot as plot
     from classicnets import som_pak as som_pak
     from classicnets.core.surprises import UnseenValueWarning as UnseenValueWarning
-    from classicnets.jobs.drift import drift as drift
+    from classicnets.jobs.drift_frame import drift as drift
     from classicnets.jobs.model import TableModel as TableModel
     from classicnets.model_file import load as load
     from classicnets.model_file import save as save
@@ -40,7 +40,7 @@ _HOMES = {
     **{kind.class_name: f"networks.{kind.estimator.rpartition('.')[0]}" for kind in KINDS},
     "TableModel": "jobs.model",
     "UnseenValueWarning": "core.surprises",
-    "drift": "jobs.drift",
+    "drift": "jobs.drift_frame",
     "load": "model_file",
     "maxnet": "networks.hamming.competition",
     "report": "report_page",

@@ -3,10 +3,11 @@
 import pickle
 from pathlib import Path
 
+import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import pytest
-from command_line import folder, ok  # noqa: F401
+from command_line import folder, ok, refused, run  # noqa: F401
 from estimators import CASES
 from scipy import sparse
 from sklearn import datasets
@@ -267,6 +268,34 @@ def test_any_form_of_rows_will_do(model):
     assert moved(model, X.clear()) == moved(model, table(1, 1).row(0, named=True)) == []
     with pytest.raises(ValueError, match="miles"):
         cn.drift(model, X.drop("miles"))
+
+
+def test_partitions_give_the_findings_of_the_whole():
+    model = fitted(table(500, 0).drop("place"))
+    X = table(300, 1).drop("place").with_columns(pl.col("miles") * 1609).sort("celsius")
+    assert cn.drift(model, dd.from_pandas(X.to_pandas(), 11)).equals(cn.drift(model, X))
+
+
+def test_a_job_may_expect_a_column_to_move_but_not_to_break():
+    rows = table(500, 0).select("miles", "celsius", "rare")
+    rows.write_csv("train.csv")
+    ok("fit perceptron train.csv --target rare -o model")
+    rows.with_columns(pl.col("miles") * 2).write_csv("new.csv")
+    job = "predict model new.csv --fail-on-drift --ignore-drift"
+    assert not run(f"{job} miles").stderr
+    assert "'miles'" in refused(f"{job} celsius")
+    assert "'mile'" in refused(f"{job} mile")
+    rows.with_columns(miles=None).write_csv("new.csv")
+    assert "broken" in refused(f"{job} miles")
+
+
+def test_a_profile_does_not_outlive_its_recipe():
+    table(200, 0).select("colour", "make").write_csv("train.csv")
+    ok("fit hamming train.csv -o model")
+    whole = cn.load("model")
+    for model in (whole.estimator_, cn.TableModel.assemble(whole.estimator_, whole.columns_)):
+        with pytest.raises(ValueError, match="Drift cannot be checked"):
+            cn.drift(model, pl.read_csv("train.csv"))
 
 
 def test_a_model_without_a_profile_says_so():

@@ -55,7 +55,7 @@ def test_a_file_gives_the_model_that_its_frame_does(kind, ending):
     network = classicnets.load("model").estimator_
     direct = clone(network).fit(frame, y)
     # Bit columns reach a Hamming network as an array, and it remembers their type.
-    apart = ["feature_names", "given_dtype"] if kind.reads == "patterns" else []
+    apart = ["feature_names", "given_dtype", "histograms"] if kind.reads == "patterns" else []
     np.testing.assert_equal(
         *(state_of(each.model_) | dict.fromkeys(apart) for each in (network, direct))
     )

@@ -51,6 +51,7 @@ _OPTIONS = [
     click.option(
         "--fail-on-drift", is_flag=True, help="Fail if a column has moved since training."
     ),
+    options.column_list("--ignore-drift", "Columns that are expected to move, such as a month."),
     click.option(
         "--summary",
         type=click.Path(dir_okay=False, allow_dash=True),
@@ -126,6 +127,8 @@ class Account:
         from classicnets.jobs.batch import Job
         from classicnets.jobs.kept import Kept
         from classicnets.jobs.rules import Rules
+        from classicnets.jobs.tally import Tally
+        from classicnets.tables import names
         from classicnets.tables.reading import ReadOptions
 
         given = self._given
@@ -137,6 +140,8 @@ class Account:
         scorer = options.load_scorer(given["model"], threads, given["missing"])
         if given["fail_on_drift"] and (reason := drift.unavailable(scorer)):
             raise click.ClickException(reason)
+        known = scorer.schema.names
+        unwatched = names.find(names.split(given["ignore_drift"], known), known, "The model")
         rules = Rules(
             fail_on_drift=given["fail_on_drift"], accepts_broken_feed=given["missing"] == "median"
         )
@@ -145,6 +150,7 @@ class Account:
             self._sources,
             ReadOptions(**reading, keeps_bad_rows=bool(given["rejects"])),
             given["columns"],
+            tally=Tally(unwatched=[known[at] for at in unwatched]),
             rules=rules if limit is None else replace(rules, max_rejected=limit),
             measures_spread=bool(given["summary"]),
             kept=Kept(given["keep"], given.get("keep_all", False)),

@@ -53,6 +53,8 @@ def assembled(model: Model, columns: Sequence[Description]) -> tuple[Model, Stat
     if _takes_as_they_are(model, columns):
         return model, table
     recipe = _recipe(model, columns)
+    # They were counted through another recipe.
+    model = model.replace(histograms=None)
     if registry.of(model).reads == "patterns":
         return model, table | {"recipe": recipe}
     # An estimator warns of an array if it has names, so it gets them only where it needs a frame.

@@ -1,7 +1,6 @@
 """Which columns have moved since training, in words and in the data's own units."""
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,13 +9,13 @@ from classicnets import _core
 from classicnets.core import frames
 from classicnets.core.calls import DEFAULT
 from classicnets.core.histograms import Histograms
-from classicnets.core.model import Model, Trained, Wrapper, unwrapped
+from classicnets.core.model import Model
 from classicnets.core.recipe import POOLED, Recipe
 from classicnets.core.surprises import Surprises
 from classicnets.jobs.scorer import Scorer
 
 # Fewer rows than this are a trial or a request, and not a feed.
-SIZEABLE = 100
+_SIZEABLE = 100
 _SHOWN_LEVELS = 3
 _WORDS = {
     "higher": "is higher",
@@ -41,42 +40,6 @@ class Finding(NamedTuple):
     # Shares of the rows, unseen categories included.
     missing_now: float | None
     missing_training: float | None
-
-
-_FRAME = {
-    **{"column": pl.String, "drifted": pl.Boolean, "broken": pl.Boolean, "change": pl.String},
-    **{"effect_size": pl.Float64, "now": pl.String, "training": pl.String},
-    **{"missing_now": pl.Float64, "missing_training": pl.Float64},
-}
-
-
-def drift(model: Any, X: Any) -> pl.DataFrame:
-    """Compare the columns of X with those that `model` was trained on.
-
-    A column has drifted if it differs by more than chance explains, and by enough to matter.
-    Columns go by name, and others are ignored. Raises ValueError if the model has no profile of
-    its training rows.
-
-    Returns
-    -------
-    A Polars frame with a row for each of the model's columns:
-
-    column : its name.
-    drifted, change, effect_size : whether it has moved, how in words, and Cohen's h.
-    broken : whether it is missing or unseen in most rows, as it was not in training.
-    now, training : its mean and range, or its commonest levels, in X and in training.
-    missing_now, missing_training : the share of rows in which it is missing or unseen.
-    """
-    estimator, table = unwrapped(model), model.table_state() if isinstance(model, Wrapper) else None
-    trained = Trained(estimator.get_params(deep=False), estimator.model_)
-    # The one rule that every network with columns can follow, and that refuses no gap.
-    scorer = replace(Scorer.of(trained, table), missing="median")
-    if reason := unavailable(scorer):
-        raise ValueError(reason)
-    coded = scorer.encoded_whole(X, Surprises()).coded
-    assert scorer.model.histograms and coded is not None
-    seen = scorer.model.histograms.blank().plus(coded, (estimator.n_jobs, None))
-    return pl.DataFrame(findings(scorer, seen), _FRAME, orient="row")
 
 
 def unavailable(scorer: Scorer) -> str | None:
@@ -117,7 +80,7 @@ def findings(scorer: Scorer, seen: Histograms) -> list[Finding]:
         at, how, size, level = worst.get(column, (int(recipe.firsts[column]), "", None, 0))
         now, then = _Column(recipe, seen, at), _Column(recipe, trained, at)
         expected = then.missing + levels[at][1]
-        is_broken = how == "gaps" and seen.rows >= SIZEABLE and now.missing > 0.5 >= expected
+        is_broken = how == "gaps" and seen.rows >= _SIZEABLE and now.missing > 0.5 >= expected
         change = _change(how, level, now, then) if how else None
         shares = (now.missing if seen.rows else None, then.missing)
         listed.append(

@@ -46,9 +46,10 @@ class Schema(Record):
             has_names=given is not None,
             pattern_kind=kind if kind in PATTERN_KINDS else None,
         )
-        if given is not None and registry.of(model).reads == "patterns":
-            # It will get arrays, and would warn that they lack the names.
-            model = model.replace(feature_names=None, column_labels=None)
+        if (given is not None or model.histograms) and registry.of(model).reads == "patterns":
+            # It will get arrays, and would warn that they lack the names. Any histograms are of
+            # the table that its bits were made from.
+            model = model.replace(feature_names=None, column_labels=None, histograms=None)
         return schema, model
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
@@ -28,6 +29,8 @@ class Tally:
     surprises: Surprises = field(default_factory=Surprises)
     unanswered: int = 0
     histograms: Histograms | None = None
+    # Columns that are expected to move.
+    unwatched: Collection[str] = ()
     # By file.
     empty_rows: Counter[str] = field(default_factory=Counter)
     # Cells of the output that the formula guard marked.
@@ -60,7 +63,11 @@ class Tally:
 
     def drifted(self, scorer: Scorer) -> list[drift.Finding]:
         found = drift.findings(scorer, self.histograms) if self.histograms else []
-        return [finding for finding in found if finding.drifted]
+        return [
+            finding
+            for finding in found
+            if finding.broken or (finding.drifted and finding.column not in self.unwatched)
+        ]
 
     def warn(self, scorer: Scorer) -> None:
         if count := self.empty_rows.total():
