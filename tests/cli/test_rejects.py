@@ -138,6 +138,13 @@ def test_a_workbooks_errors_and_totals_go_by_row():
     assert text("bad.csv")["line", "value"].rows() == [("5", "#DIV/0!"), ("22", None)]
 
 
+@pytest.mark.parametrize("first", ["1", "1,2,3"])
+def test_a_bad_first_row_does_not_set_the_width_of_a_table_without_a_header(first):
+    ok("fit grnn - --target y --set spread=1 -o model", "a,b,y\n1,5,1\n2,3,2\n4,4,9\n")
+    ok(f"predict model - --no-header {LENIENT}", f"{first}\n1,5\n2,3\n")
+    assert text("bad.csv")["line", "value"].rows() == [("1", first)]
+
+
 @pytest.mark.parametrize("stray", ["1,5", "1.234,5", "1,234"])
 def test_a_stray_number_does_not_settle_the_decimal_mark(stray):
     ok("fit grnn - --target y --set spread=1 -o model", "x,y\n1.5,1\n2.5,2\n1500.5,9\n")

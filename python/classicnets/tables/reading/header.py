@@ -50,7 +50,9 @@ def find_header(
     if not filled:
         return None
     if wanted is False:
-        first = records[filled[0]]
+        # The very first row may be a bad one.
+        length = Counter(len(records[at]) for at in filled).most_common(1)[0][0]
+        first = next(records[at] for at in filled if len(records[at]) == length)
         width = min(len(first), max(filled_width(records[at]) for at in filled))
         cells = names.numbered(width) + [""] * (len(first) - width)
         return Header(cells, filled[0], _fit(0, first, [records[at] for at in filled]))
