@@ -233,17 +233,19 @@ class Recipe(Record):
     def coded(self, block: Block, surprises: Surprises, call: Call) -> Array:
         """A frame's block as a coded matrix. An unseen category becomes a missing value."""
         coded, unknown = block.read(self.layout, quiet(call))
+        unseen: dict[int, Array] = {}
         for at, spellings in enumerate(unknown):
             if spellings:
                 # A blank is missing, which is counted below. An unseen one stays negative.
                 table = np.array([self._level_of(at, text) for text in spellings])
                 rows = np.flatnonzero(coded[:, at] < 0)
                 coded[rows, at] = table[(-1 - coded[rows, at]).astype(np.int64)]
+                unseen[at] = rows[coded[rows, at] < 0]
         self.note_gaps(coded, surprises, call)
-        for at, spellings in enumerate(unknown):
-            if spellings and (is_new := coded[:, at] < 0).any():
-                coded[is_new, at] = _UNSEEN.view(np.float64)
-                surprises.unseen[int(self.sources[at])] += int(is_new.sum())
+        for at, rows in unseen.items():
+            if len(rows):
+                coded[rows, at] = _UNSEEN.view(np.float64)
+                surprises.unseen[int(self.sources[at])] += len(rows)
         return coded
 
     def note_gaps(self, coded: Array, surprises: Surprises, call: Call) -> None:

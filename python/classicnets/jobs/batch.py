@@ -188,10 +188,11 @@ class Job:
                 if answers is not None and "prediction" in answers:
                     tally.unanswered = answers["prediction"].null_count()
                 if blank and encoded.coded is not None:
-                    tally.histograms = blank.plus(encoded.coded, self.scorer.call)
+                    seen = self.tally.histograms or blank
+                    self.tally.histograms = seen.plus(encoded.coded, self.scorer.call)
                 if self.measures_spread:
                     tally.spreads = spreads(answers, has_labels=model.labels is not None)
-                if self.options.keeps_bad_rows:
+                if faults or (self.options.keeps_bad_rows and not self.tally.rejects.has_header):
                     self._reject(whole.take(np.flatnonzero(is_bad)), faults, batch)
                 self.tally.add(tally)
                 yield Scored(batch._replace(block=whole), is_bad, block, encoded.rows, answers)

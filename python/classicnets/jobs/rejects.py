@@ -4,9 +4,8 @@ import io
 import pickle
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
-from itertools import chain
-from typing import IO, Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO, Any, Self
 
 import polars as pl
 
@@ -47,29 +46,31 @@ def _as_text(cell: Any) -> str:
 class Rejects:
     """They wait in a temporary file, so that they can be written however the job ends."""
 
-    def __init__(self) -> None:
+    def __init__(self, header: pl.Schema | None = None, chunks: Iterable[bytes] = ()) -> None:
         self._spool: IO[bytes] | None = None
         self._starts: list[int] = []
         self._lock = threading.Lock()
-        self._schema = _FACTS
+        # With the kept columns, once a block has shown them.
+        self._header = header
+        self._append(header, chunks)
 
     def add(self, frame: pl.DataFrame) -> None:
         """`facts`, followed by the kept columns."""
-        with self._lock:
-            if not self._starts and frame.width >= len(self._schema):
-                self._schema = frame.schema
-            if not frame.height:
-                return
-            self._spool = self._spool or tempfile.TemporaryFile()  # noqa: SIM115
-            start = self._spool.seek(0, io.SEEK_END)
-            pickle.dump(frame.write_ipc(None, compression="zstd").getvalue(), self._spool)
-            self._starts.append(start)
+        chunks = [frame.write_ipc(None, compression="zstd").getvalue()] if frame.height else []
+        self._append(frame.schema, chunks)
+
+    def extend(self, other: Self) -> None:
+        self._append(other._header, map(other._chunk, other._starts))
+
+    @property
+    def has_header(self) -> bool:
+        return self._header is not None
 
     def frames(self) -> Iterator[pl.DataFrame]:
         """At least one. Files may disagree on a column's type, which the writer settles."""
         if starts := list(self._starts):
             return map(pl.read_ipc, map(self._chunk, starts))
-        return iter([pl.DataFrame(schema=self._schema)])
+        return iter([pl.DataFrame(schema=self._header or _FACTS)])
 
     def _chunk(self, start: int) -> bytes:
         with self._lock:
@@ -77,9 +78,14 @@ class Rejects:
             self._spool.seek(start)
             return pickle.load(self._spool)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Rejects, (), (self._schema, list(map(self._chunk, self._starts)))
+    def _append(self, header: pl.Schema | None, chunks: Iterable[bytes]) -> None:
+        self._header = self._header or header
+        for chunk in chunks:
+            with self._lock:
+                self._spool = self._spool or tempfile.TemporaryFile()  # noqa: SIM115
+                start = self._spool.seek(0, io.SEEK_END)
+                pickle.dump(chunk, self._spool)
+                self._starts.append(start)
 
-    def __setstate__(self, state: tuple[pl.Schema, list[bytes]]) -> None:
-        for frame in chain([pl.DataFrame(schema=state[0])], map(pl.read_ipc, state[1])):
-            self.add(frame)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Rejects, (self._header, list(map(self._chunk, self._starts)))

@@ -45,8 +45,7 @@ class Tally:
 
     def add(self, other: "Tally") -> None:
         """The counts change all at once, since a signal's thread may copy them at any moment."""
-        for frame in other.rejects.frames():
-            self.rejects.add(frame)
+        self.rejects.extend(other.rejects)
         self.empty_rows.update(other.empty_rows)
         both = self.spreads.keys() & other.spreads.keys()
         spreads = {name: self.spreads[name].merged(other.spreads[name]) for name in both}
