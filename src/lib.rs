@@ -16,6 +16,8 @@ pub mod pairwise;
 
 pub mod training;
 
+pub mod trust;
+
 pub mod networks;
 
 #[cfg(feature = "python")]

@@ -10,6 +10,7 @@ mod radial;
 mod scaling;
 mod sharing;
 mod som;
+mod trust;
 
 use pyo3::prelude::*;
 
@@ -58,6 +59,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     drift::register(module)?;
     mlp::register(module)?;
     radial::register(module)?;
+    trust::register(module)?;
     som::register(module)?;
     hamming::register(module)?;
     Ok(())

@@ -11,9 +11,11 @@ use pyo3::prelude::*;
 
 use super::arrays::{Table, into_matrix, matrix, new_matrix, optional_slice, slice};
 use super::call::Call;
+use crate::error::collected;
 use crate::networks::radial;
 use crate::networks::radial::segments::Segment;
 use crate::networks::radial::shards::Scope;
+pub use search::Lookup;
 use segments::{GrnnSegment, PnnSegment};
 use shards::kind_named;
 
@@ -158,24 +160,6 @@ impl Grnn {
         })
     }
 
-    fn means_and_deviations<'py>(
-        &self,
-        py: Python<'py>,
-        rows: Table,
-        spread: f64,
-        call: Call,
-    ) -> PyResult<(Matrix<'py>, Matrix<'py>)> {
-        let data = rows.data()?;
-        let shape = [data.rows(), self.0.outputs()];
-        let mut deviations = crate::error::filled(&shape, 0.0)?;
-        let means = new_matrix(py, shape, |means| {
-            call.run(py, |runtime| {
-                self.0.means_and_deviations(runtime, data, spread, means, &mut deviations)
-            })
-        })?;
-        Ok((means, into_matrix(py, deviations, shape[1])?))
-    }
-
     fn partial<'py>(
         &self,
         py: Python<'py>,
@@ -189,6 +173,23 @@ impl Grnn {
             call.run(py, |runtime| self.0.partial(runtime, data, spread, kind, Scope::default()))?;
         into_matrix(py, partial, kind.width(self.0.outputs()))
     }
+}
+
+/// The patterns with the largest shares of each answer, and those shares.
+#[pyfunction]
+fn precedents<'py>(
+    py: Python<'py>,
+    rows: Table,
+    spread: f64,
+    call: Call,
+    network: search::Network,
+    floor: f64,
+    count: usize,
+) -> PyResult<(Bound<'py, PyArray2<i64>>, Matrix<'py>)> {
+    let (data, layer) = (rows.data()?, network.validated().layer());
+    let found = call.run(py, |runtime| layer.precedents(runtime, data, (spread, floor), count))?;
+    let indices = into_matrix(py, collected(found.iter().map(|pair| pair.0))?, count)?;
+    Ok((indices, into_matrix(py, collected(found.iter().map(|pair| pair.1))?, count)?))
 }
 
 /// Each pattern's weight under the priors. A shard passes the `class_weights` of all the patterns.
@@ -212,6 +213,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     segments::register(module)?;
     shards::register(module)?;
     module.add_function(wrap_pyfunction!(weights_under_priors, module)?)?;
+    module.add_function(wrap_pyfunction!(precedents, module)?)?;
     module.add_class::<Pnn>()?;
     module.add_class::<Grnn>()
 }

@@ -9,7 +9,7 @@
 //!   Job::run               job.rs      sorts a wave in space, and gives threads a few panels each
 //!     walk                 walk.rs     takes one panel through the tree, nearest leaves first
 //!       Batch::fill        batch.rs    scores it against a leaf, by the formulas of metric.rs
-//!       Reduction::absorb              nearest, sums, log_sums, scatter or distances
+//!       Reduction::absorb              nearest, largest, sums, log_sums, scatter or distances
 //!   finish                             the caller writes a row's result, and certifies it or not
 //! ```
 //!
@@ -28,6 +28,7 @@ mod tree;
 mod walk;
 
 pub mod distances;
+pub mod largest;
 pub mod log_sums;
 pub mod metric;
 pub mod nearest;

@@ -1,6 +1,5 @@
 //! Kernel-weighted squared differences, `Σⱼ aⱼ (hereₖ - thereⱼₖ)²`, as a second pass after
-//! [`super::sums`]. It gives a variance free of cancellation, and the gradient of a loss with
-//! respect to the features' widths.
+//! [`super::sums`]. It gives the gradient of a loss with respect to the features' widths.
 
 use super::sums::Values;
 use super::{Batch, LeaveOut, MAX_PANEL, Merge, Panel, PerQuery, Prototypes, Reduction};

@@ -117,16 +117,20 @@ def test_grnn(draws, dtype):
         for spread in draw.spreads():
             model = cn.GRNNRegressor(spread).fit(draw.X, targets, draw.weights)
             given = draw.queries, spread, draw.weights[kept]
-            mean, deviation = radial.mean_and_deviation(draw.X[kept], targets[kept], *given)
+            mean = radial.mean(draw.X[kept], targets[kept], *given)
             sizes = np.abs(targets[kept])
-            size = radial.mean_and_deviation(draw.X[kept], sizes, *given)[0]
+            size = radial.mean(draw.X[kept], sizes, *given)
             size = np.maximum(size, np.where(sizes > 0, sizes, 1).min(axis=0).clip(max=1))
             share = TOLERANCE[dtype] + reference_doubt(draw, spread)
             slack = share * np.minimum(3 * size, np.ptp(targets[kept], axis=0)) + 1e-13 * size
             draw.assert_within(model.predict(draw.queries), mean, slack)
             got = model.predict(draw.queries, return_std=True)
             draw.assert_within(got[0], mean, slack)
-            draw.assert_within(got[1], deviation, 2 * slack + share * deviation)
+            assert np.isfinite(got[1]).all()
+            indices, shares = model.explain(draw.queries, 3)
+            largest = -np.sort(-radial.shares(draw.X[kept], *given))[:, :3]
+            draw.assert_within(shares[:, : largest.shape[1]], largest, share + 0 * largest)
+            assert kept[indices[:, 0]].all()
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])

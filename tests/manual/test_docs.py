@@ -20,7 +20,8 @@ CODE = {page: re.findall(r"```python\n(.*?)```", text, re.S) for page, text in P
 COMMANDS = {
     page: re.findall(r"^classicnets (.*\.safetensors.*)", PAGES[page], re.M)
     for page in PAGES
-    if page.name in ("README.md", "command-line.md", "evaluation.md", "engines.md", "outputs.md")
+    if page.name
+    in ("README.md", "command-line.md", "evaluation.md", "engines.md", "outputs.md", "trust.md")
 }
 
 

@@ -46,6 +46,12 @@ KINDS = [kind.name for kind in registry.KINDS]
 @options.column_list("--ignore", "Leave these columns out.")
 @options.column_list("--categorical", "Take these columns as categories, whatever they hold.")
 @click.option(
+    "--id",
+    "identifier",
+    metavar="COLUMN",
+    help="Name a PNN's or GRNN's rows by this column, for predict --explain. It is not an input.",
+)
+@click.option(
     "--holdout",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     metavar="FRACTION",
@@ -86,6 +92,7 @@ def fit(
     columns: tuple[str, ...],
     ignore: tuple[str, ...],
     categorical: tuple[str, ...],
+    identifier: str | None,
     holdout: float | None,
     cv: int | None,
     clusters: int | str | None,
@@ -139,6 +146,7 @@ def fit(
         cv,
         on_disk,
         None if files.is_stream(output) else os.path.dirname(os.path.realpath(output)),
+        identifier=identifier,
     )
     with open_tables(sources, ReadOptions(**reading), plan.names) as table:
         training = train(estimator.set_params(**for_run), table, plan)

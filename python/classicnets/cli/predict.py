@@ -18,6 +18,19 @@ from classicnets.cli.progress import row_progress
 @options.output_table
 @options.asking("--proba", is_flag=True, help="Add a proba_<label> column for each class.")
 @options.asking(
+    "--interval",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="COVERAGE",
+    help="Add low and high, between which this share of the true values fall, such as 0.9.",
+)
+@options.asking(
+    "--explain",
+    type=click.IntRange(1, 1000),
+    metavar="K",
+    help="Add the K training rows that carry most of each answer, and their shares.",
+)
+@options.asking("--score", is_flag=True, help="Add a PNN's log_density. Low values are novel.")
+@options.asking(
     "--max-distance",
     type=click.IntRange(0),
     metavar="N",

@@ -18,7 +18,7 @@ from sklearn.utils import Tags
 from classicnets.core import parameters, registry, validation
 from classicnets.core.calls import Call
 from classicnets.core.model import Model, Trained
-from classicnets.core.state import FieldError
+from classicnets.core.state import Array, FieldError
 
 M = TypeVar("M", bound=Model)
 T = TypeVar("T")
@@ -128,6 +128,46 @@ class Estimator(BaseEstimator, Generic[M]):
         tags.input_tags.allow_nan = kind.reads == "numbers"
         tags.input_tags.sparse = kind.model_class().reads_rows
         return tags
+
+
+class Importances:
+    """For an estimator whose model may have them."""
+
+    model_: Any
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's part in the answers for held-out rows. They add up to 1."""
+        if (found := self.model_.importances) is None:
+            raise AttributeError(f"This {type(self).__name__} has no importances. {self._why_none}")
+        return found
+
+    @property
+    def _why_none(self) -> str:
+        return "Its model file holds none: fit it again."
+
+
+class Intervals:
+    """For an estimator whose model is `Calibrated`."""
+
+    model_: Any
+    _score: Callable[..., Any]
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The predictions, in the shape that the targets had.
+
+        With `return_std`, also their predictive deviations: 1.645 of those either way is the 90%
+        interval.
+        """
+        model = self.model_
+        return self._score(model.predict_with_std if return_std else model.predict, X)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Array, Array]:
+        """`(low, high)`, between which this share of new rows' targets fall.
+
+        They are wider where held-out rows had larger errors, and for a row far from the data.
+        """
+        return self._score(self.model_.predict_interval, X, coverage)
 
 
 def updating(estimator: Estimator[Any]) -> threading.RLock:

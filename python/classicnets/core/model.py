@@ -27,7 +27,9 @@ class Output(NamedTuple):
     """
 
     values: Array
-    meaning: Literal["number", "label", "column", "index", "per class", "per target"] = "number"
+    meaning: Literal["number", "label", "column", "index", "text", "per class", "per target"] = (
+        "number"
+    )
 
 
 Outputs: TypeAlias = dict[str, Output]
@@ -53,6 +55,9 @@ class Model(Record):
     # are, and numbers that need a copy can go by blocks without a bit changing.
     reads_rows: ClassVar[bool] = False
 
+    # Each column's part in the answers. It is a field of those models that learn it.
+    importances: Array | None = None
+
     # The columns of X, which the recipe may turn into more features.
     n_features: Annotated[int, Count("columns")]
     feature_names: Annotated[Array | None, _NAMES] = None
@@ -74,6 +79,16 @@ class Model(Record):
     def verify(self, call: Call) -> None:
         """Raise if it cannot score. Packing checks what the fields cannot."""
         self.engine(call)
+
+    @property
+    def has_intervals(self) -> bool:
+        """Whether it has `predict_interval`, and the means to answer it."""
+        return False
+
+    @property
+    def most_coverage(self) -> float:
+        """The highest that its intervals can vouch for."""
+        return 0.0
 
     @property
     def output_options(self) -> set[str]:

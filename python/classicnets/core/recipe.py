@@ -188,6 +188,10 @@ class Recipe(Record):
         fills[is_level] = self.level_shares * ~self.is_marked[own[is_level]]
         return np.full_like(fills, np.nan) if self.passes_gaps else fills
 
+    def by_column(self, values: Any) -> Array:
+        """A value for each column of the coded matrix, summed to the table's columns."""
+        return np.add.reduceat(values, self.firsts)
+
     def categories(self, coded_column: int) -> Array:
         """The names of a category's levels."""
         end = self._level_ends[coded_column]

@@ -49,7 +49,7 @@ class Kind(NamedTuple):
 
 KINDS = (
     Kind("pnn", "radial.estimators.PNNClassifier", "radial.model.PNNModel", "labels"),
-    Kind("grnn", "radial.estimators.GRNNRegressor", "radial.model.GRNNModel", "values"),
+    Kind("grnn", "radial.estimators.GRNNRegressor", "radial.grnn.GRNNModel", "values"),
     Kind(
         "mlp-classifier", "mlp.classifier.MLPClassifier", "mlp.model.MLPClassifierModel", "labels"
     ),

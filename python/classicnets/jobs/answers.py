@@ -17,6 +17,9 @@ from classicnets.tables.reading import Block
 # What a model must have to follow each option.
 _NEEDS = {
     "proba": "probabilities to write",
+    "interval": "intervals: they come with a GRNN, or with a regression ensemble's held-out errors",
+    "explain": "training rows to cite: a PNN or GRNN keeps them, unless max_patterns merges them",
+    "score": "density: only a PNN does",
     **dict.fromkeys(["max_distance", "min_margin"], "Hamming distance to set a limit on"),
 }
 
@@ -35,7 +38,8 @@ class Answerer:
     @property
     def width(self) -> int:
         """About how many numbers a row's answer takes."""
-        return len(self._labels) if "proba" in self._request.options else 1
+        options = self._request.options
+        return (len(self._labels) if "proba" in options else 1) + 2 * options.get("explain", 0)
 
     def __call__(self, rows: Any, block: Block) -> pl.DataFrame:
         with located(block, self._names):
@@ -56,6 +60,8 @@ class Answerer:
                 return [pl.Series(name, self._scorer.schema.names).gather(_present(values))]
             case "index":
                 return [_present(values).alias(name)]
+            case "text":
+                return [pl.Series(name, values.tolist(), pl.String)]
             case "per class":
                 endings = [f"_{label}" for label in self._labels.cast(pl.String)]
             case "per target" if values.shape[1] > 1:

@@ -39,10 +39,13 @@ class Plan:
     # Whether the rows wait in a file during training, which None leaves to their size, and where.
     on_disk: bool | None = None
     scratch_folder: str | None = None
+    # The column that names the rows, as a whole name and not a list.
+    identifier: str | None = None
 
     @property
     def names(self) -> list[str]:
-        return [*self.targets, *self.columns, *self.ignore, *self.categorical]
+        identifiers = [self.identifier] if self.identifier else []
+        return [*self.targets, *self.columns, *self.ignore, *self.categorical, *identifiers]
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ class Examples:
     y: Array | None
     block: Block
     has_labels: bool = False
+    # For a model that keeps its rows: see `jobs.row_names`.
+    row_names: Array | None = None
 
     @classmethod
     def of(
@@ -84,7 +89,10 @@ class Examples:
 
     def take(self, rows: Array) -> Self:
         y = None if self.y is None else self.y[rows]
-        return replace(self, frame=self.frame[rows], y=y, block=self.block.take(rows))
+        names = None if self.row_names is None else self.row_names[rows]
+        return replace(
+            self, frame=self.frame[rows], y=y, block=self.block.take(rows), row_names=names
+        )
 
     def with_targets(self, network: registry.Kind, targets: list[int]) -> Self:
         """The rows that have a target, with `y` as the estimator takes it."""
@@ -131,6 +139,8 @@ class Examples:
         if "recipe" in added or examples is not self:
             recipe = added.get("recipe") or estimator.model_.recipe
             estimator.model_ = drift.profiled(estimator.model_, recipe, self.frame)
+        if self.row_names is not None:
+            estimator.model_ = estimator.model_.named(self.row_names)
         return added
 
     def input_of(self, scorer: Scorer) -> Any:

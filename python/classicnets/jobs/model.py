@@ -165,6 +165,11 @@ class TableModel(Wrapper, BaseEstimator):
         return self.estimator_.classes_
 
     @property
+    def feature_importances_(self) -> Array:
+        """The network's own, where it has them."""
+        return self.estimator_.feature_importances_
+
+    @property
     def encoded_names_(self) -> list[str]:
         """The names of the network's features, with `column=category` for each category."""
         return self._scorer.feature_names
@@ -187,6 +192,8 @@ class TableModel(Wrapper, BaseEstimator):
 
     predict_proba = _forwarded("predict_proba")
     predict_log_proba = _forwarded("predict_log_proba")
+    predict_interval = _forwarded("predict_interval")
+    explain = _forwarded("explain")
     score_samples = _forwarded("score_samples")
     predict_cluster = _forwarded("predict_cluster")
     profile = _forwarded("profile")

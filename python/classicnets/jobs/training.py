@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ from sklearn.base import clone
 from classicnets.core import registry
 from classicnets.core.estimator import trained
 from classicnets.core.state import State
-from classicnets.jobs import gaps, labels, selection
+from classicnets.jobs import gaps, labels, row_names, selection
 from classicnets.jobs.descriptions import PATTERN_KINDS
 from classicnets.jobs.examples import Examples, Plan, read
 from classicnets.jobs.model import TableModel
@@ -96,17 +96,20 @@ def _read(
     estimator: Any, table: Table, targets: list[int], plan: Plan, files: ExitStack
 ) -> tuple[Rows, int, dict[int, str]]:
     """The rows that have a target, the count of all, and why some columns are left out."""
-    kind, unused = registry.of(estimator), {*targets, *table.find_listed(plan.ignore)}
+    kind, identifier = registry.of(estimator), row_names.column(estimator, table, plan.identifier)
+    unused = {*targets, *identifier, *table.find_listed(plan.ignore)}
     # A wrong name is better known before the reading.
     table.find_listed(plan.categorical)
     asked = table.find_listed(plan.columns)
     positions = [at for at in asked or table.every_column() if at not in unused]
     if not positions:
         raise ValueError(f"{table.source} has no columns left to learn from.")
-    cells = gathered(estimator, table, positions, targets, plan, files)
+    cells = gathered(estimator, table, positions + identifier, targets, plan, files)
     block, count = cells.sample() if isinstance(cells, SpilledCells) else cells, len(cells)
     examples, skipped = read(estimator, block, positions, targets, plan, len(block) / (count or 1))
+    examples = replace(examples, row_names=row_names.read(estimator, block, identifier))
     examples = examples.with_targets(kind, targets) if targets else examples
+    row_names.require(examples.row_names, examples.block, identifier)
     if isinstance(cells, SpilledCells):
         return SpilledExamples.of(kind, cells, examples, targets, plan, files), count, skipped
     is_refused = plan.missing == "error" or (plan.missing == "pass" and kind.reads == "patterns")

@@ -83,7 +83,8 @@ impl MlpEnsemble {
     }
 }
 
-/// Returns the model's fields, but with the layers as their `sizes` and each member's flat `weights`.
+/// Returns the model's fields, but with the layers as their `sizes` and each member's flat `weights`,
+/// and `importances` for the coded columns. A regression adds rows, answers and weights `out_of_fold`.
 #[pyfunction]
 pub fn fit_mlp_ensemble<'py>(
     py: Python<'py>,
@@ -110,7 +111,12 @@ pub fn fit_mlp_ensemble<'py>(
     if let Some((offset, scale)) = fitted.design.target_scaling {
         fields.set_item("target_offset", offset)?;
         fields.set_item("target_scale", scale)?;
+        let found = fitted.out_of_fold;
+        let answers = into_matrix(py, found.answers, outputs)?;
+        let rows = PyArray1::from_vec(py, collected(found.rows.iter().map(|&row| row as i64))?);
+        fields.set_item("out_of_fold", (rows, answers, PyArray1::from_vec(py, found.weights)))?;
     }
+    fields.set_item("importances", fitted.importances)?;
     let rounds = || fitted.rounds.iter();
     fields.set_item("step_curve", collected(rounds().map(|round| round.steps))?)?;
     fields.set_item("loss_curve", collected(rounds().map(|round| round.loss))?)?;

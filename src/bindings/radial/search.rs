@@ -15,13 +15,13 @@ use crate::networks::radial::{self, FLOORS, condense};
 use crate::pairwise::{Metric, Space};
 
 #[derive(FromPyObject)]
-enum Network<'py> {
+pub(super) enum Network<'py> {
     Pnn(Bound<'py, Pnn>),
     Grnn(Bound<'py, Grnn>),
 }
 
 impl Network<'_> {
-    fn validated(&self) -> &dyn radial::Validated {
+    pub(super) fn validated(&self) -> &dyn radial::Validated {
         match self {
             Self::Pnn(network) => &*network.get().0,
             Self::Grnn(network) => &*network.get().0,
@@ -134,6 +134,17 @@ impl HeldOut {
         into_matrix(py, rows.flatten().collect(), 3 + FLOORS.len())
     }
 
+    fn means<'py>(
+        &self,
+        py: Python<'py>,
+        network: &Grnn,
+        spread: f64,
+        call: Call,
+    ) -> PyResult<Matrix<'py>> {
+        let means = call.run(py, |runtime| self.0.means(runtime, &network.0, spread))?;
+        into_matrix(py, means, network.0.outputs())
+    }
+
     fn loss_and_gradient<'py>(
         &self,
         py: Python<'py>,
@@ -152,7 +163,7 @@ impl HeldOut {
 }
 
 #[pyclass(frozen, module = "classicnets._core")]
-struct Lookup(knots::Lookup);
+pub struct Lookup(pub knots::Lookup);
 
 #[pymethods]
 impl Lookup {
@@ -212,8 +223,9 @@ enum GivenTargets<'py> {
     Classes(PyReadonlyArray1<'py, u32>, usize, Option<PyReadonlyArray1<'py, f64>>),
 }
 
-/// The map, and for each fold its own map and the patterns that it set aside.
+/// The map; for each fold its own map and the patterns that it set aside; and the importances.
 #[pyfunction]
+#[allow(clippy::type_complexity)]
 fn learn_metric<'py>(
     py: Python<'py>,
     coded: Table,
@@ -221,7 +233,7 @@ fn learn_metric<'py>(
     targets: GivenTargets,
     copies: &Copies,
     call: Call,
-) -> PyResult<(Lookup, Vec<(Lookup, Chosen<'py>)>)> {
+) -> PyResult<(Lookup, Vec<(Lookup, Chosen<'py>)>, Vec<f64>)> {
     let targets = match &targets {
         GivenTargets::Outputs(values) => Targets::Outputs(matrix(values)?),
         GivenTargets::Classes(codes, classes, priors) => Targets::Classes {
@@ -234,7 +246,7 @@ fn learn_metric<'py>(
     let learnt =
         call.run(py, |runtime| metric::learn(runtime, data, &levels, targets, &copies.0))?;
     let folds = learnt.folds.into_iter().map(|f| Ok((Lookup(f.map), chosen(py, &f.set_aside)?)));
-    Ok((Lookup(learnt.map), folds.collect::<PyResult<_>>()?))
+    Ok((Lookup(learnt.map), folds.collect::<PyResult<_>>()?, learnt.importances))
 }
 
 /// Each cluster's weighted mean row, and its weight.

@@ -105,21 +105,8 @@ impl SegmentedGrnn {
         call: Call,
     ) -> PyResult<Matrix<'py>> {
         let data = rows.data()?;
-        let (means, _) = call.run(py, |runtime| self.0.moments(runtime, data, spread, false))?;
+        let means = call.run(py, |runtime| self.0.means(runtime, data, spread))?;
         into_matrix(py, means, self.0.outputs())
-    }
-
-    fn means_and_deviations<'py>(
-        &self,
-        py: Python<'py>,
-        rows: Table,
-        spread: f64,
-        call: Call,
-    ) -> PyResult<(Matrix<'py>, Matrix<'py>)> {
-        let (data, outputs) = (rows.data()?, self.0.outputs());
-        let (means, deviations) =
-            call.run(py, |runtime| self.0.moments(runtime, data, spread, true))?;
-        Ok((into_matrix(py, means, outputs)?, into_matrix(py, deviations, outputs)?))
     }
 }
 

@@ -17,8 +17,7 @@ pub fn kind_named(name: &str) -> PyResult<Kind> {
         "sums" => Ok(Kind::Sums(Accuracy::WithinTolerance)),
         "exact_sums" => Ok(Kind::Sums(Accuracy::Exact)),
         "log_sums" => Ok(Kind::LogSums),
-        "means" => Ok(Kind::Moments { deviations: false }),
-        "moments" => Ok(Kind::Moments { deviations: true }),
+        "means" => Ok(Kind::Means),
         _ => unknown("kind of partial rows", name),
     }
 }
@@ -90,14 +89,13 @@ fn finish_decisions<'py>(
 }
 
 #[pyfunction]
-fn finish_moments<'py>(
+fn finish_means<'py>(
     py: Python<'py>,
-    moments: Partial,
+    partial: Partial,
     bounds: Vec<(f64, f64)>,
-) -> PyResult<(Matrix<'py>, Matrix<'py>)> {
-    let moments = matrix(&moments)?;
-    let (means, deviations) = py.detach(|| shards::means_and_deviations(moments, &bounds))?;
-    Ok((into_matrix(py, means, bounds.len())?, into_matrix(py, deviations, bounds.len())?))
+) -> PyResult<Matrix<'py>> {
+    let partial = matrix(&partial)?;
+    into_matrix(py, py.detach(|| shards::means(partial, &bounds))?, bounds.len())
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -107,5 +105,5 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(finish_log_probabilities, module)?)?;
     module.add_function(wrap_pyfunction!(finish_log_densities, module)?)?;
     module.add_function(wrap_pyfunction!(finish_decisions, module)?)?;
-    module.add_function(wrap_pyfunction!(finish_moments, module)?)
+    module.add_function(wrap_pyfunction!(finish_means, module)?)
 }

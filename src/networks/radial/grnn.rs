@@ -8,11 +8,10 @@
 use super::shards::Scope;
 use super::targets::Output;
 use super::{Evaluation, FLOORS, Layer, Shape, Validated, gamma};
-use crate::error::{Result, collected, copied, filled, require, reserve};
+use crate::error::{Result, collected, copied, require, reserve};
 use crate::frozen::Frozen;
 use crate::matrix::{Data, Matrix};
 use crate::pairwise::Query;
-use crate::pairwise::scatter::Scatter;
 use crate::pairwise::sums::{Cutoff, KernelSums, SumError, Sums};
 use crate::runtime::Runtime;
 
@@ -86,71 +85,7 @@ impl Grnn {
         })
     }
 
-    /// Fills `means` and `deviations`, both rows by outputs. A deviation is that of the targets
-    /// under the same weights as the mean.
-    pub fn means_and_deviations(
-        &self,
-        runtime: &Runtime,
-        data: Data,
-        spread: f64,
-        means: &mut [f64],
-        deviations: &mut [f64],
-    ) -> Result<()> {
-        let count = self.outputs();
-        require!(
-            [means.len(), deviations.len()] == [data.rows() * count; 2],
-            "the outputs must be rows by outputs"
-        );
-        self.scaled_moments(runtime, data, spread, None, means, Some(&mut *deviations))?;
-        for ((mean, deviation), output) in
-            means.iter_mut().zip(deviations).zip(self.outputs.iter().cycle())
-        {
-            (*mean, *deviation) = (output.restored(*mean), deviation.sqrt() * output.unit);
-        }
-        Ok(())
-    }
-
-    /// Fills `means` and any `variances`, in each output's units and about its centre. Returns rows
-    /// of `3 + outputs` that start with the nearest separation and one over the sum of the weights.
-    pub(super) fn scaled_moments(
-        &self,
-        runtime: &Runtime,
-        data: Data,
-        spread: f64,
-        shard: Option<Scope>,
-        means: &mut [f64],
-        variances: Option<&mut [f64]>,
-    ) -> Result<Vec<f64>> {
-        let (count, layer) = (self.outputs(), &self.layer);
-        let mut firsts = filled(&[data.rows(), count + 3], 0.0)?;
-        self.with_sums(runtime, data, spread, shard, &mut firsts, |sums, nearest, out| {
-            out[..2].copy_from_slice(&[nearest, 1.0 / sums[0]]);
-            out[2..].iter_mut().zip(&sums[1..]).for_each(|(out, sum)| *out = sum / sums[0]);
-        })?;
-        for (first, means) in firsts.chunks_exact_mut(count + 3).zip(means.chunks_exact_mut(count))
-        {
-            // The means move out, which leaves the plain weights as the only coefficient.
-            means.copy_from_slice(&first[2..][..count]);
-            first[2..].fill(0.0);
-        }
-        let Some(variances) = variances else { return Ok(firsts) };
-        let there =
-            layer.prototypes.by_slot(count, |n, k| self.targets[layer.patterns[n] * count + k])?;
-        let scatter = Scatter {
-            values: &layer.values,
-            gamma: gamma(spread)?,
-            // A square root follows, so all but the weights' own depth counts twice.
-            bits: (2.0 * layer.cutoff.exact - layer.values.depth).min(1000.0),
-            leave_out: shard.and_then(|scope| scope.leave_out),
-            coefficients: Matrix::new(&firsts, count + 3)?,
-            here: Matrix::new(means, count)?,
-            there: Matrix::new(&there, count)?,
-        };
-        scatter.run(runtime, &layer.prototypes, data, variances)?;
-        Ok(firsts)
-    }
-
-    fn with_sums(
+    pub(super) fn with_sums(
         &self,
         runtime: &Runtime,
         data: Data,
@@ -208,6 +143,13 @@ impl Grnn {
             squared += *sum * *sum * output.precision;
         }
         squared / self.outputs() as f64
+    }
+
+    /// A left-out pattern's means. With no other pattern to ask, they are its own targets.
+    pub(super) fn left_out_means(&self, pattern: usize, sums: &[f64], out: &mut [f64]) {
+        for (k, (output, &own)) in self.outputs.iter().zip(self.targets_of(pattern)).enumerate() {
+            out[k] = output.restored(if sums[0] > 0.0 { sums[k + 1] / sums[0] } else { own });
+        }
     }
 
     fn targets_of(&self, pattern: usize) -> &[f64] {

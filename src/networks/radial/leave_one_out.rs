@@ -2,7 +2,7 @@
 
 use std::f64::consts::LN_2;
 
-use super::{FLOORS, Layer, SINGLE_TOLERANCE, gamma, gather};
+use super::{FLOORS, Grnn, Layer, SINGLE_TOLERANCE, gamma, gather};
 use crate::error::{Result, collected, copied, filled, require};
 use crate::input::copies::{Copies, Group, NO_MARK};
 use crate::matrix::{Data, Matrix};
@@ -151,6 +151,16 @@ impl HeldOut {
         }
         means.iter_mut().for_each(|mean| mean.score /= total);
         Ok(means)
+    }
+
+    /// A GRNN's answers, trials by outputs.
+    pub fn means(&self, runtime: &Runtime, network: &Grnn, spread: f64) -> Result<Vec<f64>> {
+        let mut out = filled(&[self.trials.len(), network.outputs()], 0.0)?;
+        self.with_sums(runtime, network, &[spread], &mut out, &|trial, _, sums, _, out| {
+            network.left_out_means(trial.pattern, sums, out);
+            true
+        })?;
+        Ok(out)
     }
 
     /// The mean smooth loss, and its derivative in the logarithm of each feature's width.

@@ -12,6 +12,7 @@ mod grnn;
 mod leave_one_out;
 pub mod metric;
 mod pnn;
+mod precedents;
 mod priors;
 pub mod segments;
 pub mod shards;

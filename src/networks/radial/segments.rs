@@ -248,15 +248,9 @@ impl SegmentedGrnn {
         self.0[0].network.outputs()
     }
 
-    /// The means and the deviations, rows by outputs. The second is empty unless it is asked for.
-    pub fn moments(
-        &self,
-        runtime: &Runtime,
-        data: Data,
-        spread: f64,
-        deviations: bool,
-    ) -> Result<(Vec<f64>, Vec<f64>)> {
-        let kind = Kind::Moments { deviations };
+    /// Rows by outputs.
+    pub fn means(&self, runtime: &Runtime, data: Data, spread: f64) -> Result<Vec<f64>> {
+        let kind = Kind::Means;
         let partial = |segment: &Arc<Segment<Grnn>>, data: Data| {
             let scope = Scope { leave_out: segment.removed.as_ref(), leverage: 0.0 };
             segment.network.partial(runtime, data, spread, kind, scope)
@@ -265,11 +259,9 @@ impl SegmentedGrnn {
             let ranges = self.0.iter().map(|segment| segment.network.outputs[k].range());
             ranges.fold((f64::MAX, f64::MIN), |all, own| (all.0.min(own.0), all.1.max(own.1)))
         }))?;
-        let mut out = (Vec::new(), Vec::new());
-        by_blocks(runtime, (&self.0, kind, self.outputs()), (data, spread), partial, |moments| {
-            let both = shards::means_and_deviations(moments, &bounds)?;
-            append(&mut out.0, both.0)?;
-            if deviations { append(&mut out.1, both.1) } else { Ok(()) }
+        let mut out = Vec::new();
+        by_blocks(runtime, (&self.0, kind, self.outputs()), (data, spread), partial, |merged| {
+            append(&mut out, shards::means(merged, &bounds)?)
         })?;
         Ok(out)
     }

@@ -33,9 +33,9 @@ pub enum Kind {
     Sums(Accuracy),
     /// Such a separation and sum for each class by itself.
     LogSums,
-    /// Such a separation and the sum of the weights, then for each output a centre, the mean's
-    /// offset from it, and the deviation (zero unless it is asked for).
-    Moments { deviations: bool },
+    /// Such a separation and the sum of the weights, then for each output a centre and the mean's
+    /// offset from it.
+    Means,
 }
 
 impl Kind {
@@ -44,7 +44,7 @@ impl Kind {
         match self {
             Self::Sums(_) => 1 + count,
             Self::LogSums => 2 * count,
-            Self::Moments { .. } => 2 + 3 * count,
+            Self::Means => 2 + 2 * count,
         }
     }
 
@@ -122,7 +122,7 @@ impl Pnn {
                 let reduction = GroupLogSums { leave_out: scope.leave_out, ..self.log_sums(gamma) };
                 layer.prototypes.reduce(runtime, &reduction, data, &mut out, write)?;
             }
-            Kind::Moments { .. } => return Err(Error::Invalid("a PNN has no moments".into())),
+            Kind::Means => return Err(Error::Invalid("a PNN has no means".into())),
         }
         Ok(out)
     }
@@ -137,24 +137,14 @@ impl Grnn {
         kind: Kind,
         scope: Scope,
     ) -> Result<Vec<f64>> {
-        let Kind::Moments { deviations } = kind else {
-            return Err(Error::Invalid("a GRNN has no class sums".into()));
-        };
-        let count = self.outputs();
-        let mut means = filled(&[data.rows(), count], 0.0)?;
-        let mut variances = filled(&[data.rows(), count], 0.0)?;
-        let wanted = deviations.then_some(&mut variances[..]);
-        let firsts = self.scaled_moments(runtime, data, spread, Some(scope), &mut means, wanted)?;
-        let mut out = filled(&[data.rows(), kind.width(count)], 0.0)?;
-        for (row, out) in out.chunks_exact_mut(kind.width(count)).enumerate() {
-            let first = &firsts[row * (count + 3)..];
-            out[..2].copy_from_slice(&[first[0], self.layer().unit_weight / first[1]]);
-            for (k, (out, output)) in out[2..].chunks_exact_mut(3).zip(&self.outputs).enumerate() {
-                let (mean, variance) = (means[row * count + k], variances[row * count + k]);
-                let moments = [output.centre, mean * output.unit, variance.sqrt() * output.unit];
-                out.copy_from_slice(&moments);
+        require!(kind == Kind::Means, "a GRNN has no class sums");
+        let mut out = filled(&[data.rows(), kind.width(self.outputs())], 0.0)?;
+        self.with_sums(runtime, data, spread, Some(scope), &mut out, |sums, nearest, out| {
+            out[..2].copy_from_slice(&[nearest, self.layer().unit_weight * sums[0]]);
+            for ((out, output), sum) in out[2..].chunks_mut(2).zip(&self.outputs).zip(&sums[1..]) {
+                out.copy_from_slice(&[output.centre, sum / sums[0] * output.unit]);
             }
-        }
+        })?;
         Ok(out)
     }
 }
@@ -171,7 +161,7 @@ pub fn merge(kind: Kind, parts: &[Matrix<f64>], spread: f64) -> Result<Vec<f64>>
             match kind {
                 Kind::Sums(_) => merge_sums(own, more, gamma),
                 Kind::LogSums => merge_log_sums(own, more, gamma),
-                Kind::Moments { .. } => merge_moments(own, more, gamma),
+                Kind::Means => merge_means(own, more, gamma),
             }
         }
     }
@@ -196,18 +186,16 @@ fn merge_log_sums(own: &mut [f64], more: &[f64], gamma: f64) {
     }
 }
 
-/// Pooled variance: that within each side, and that between their means. No term is subtracted.
-fn merge_moments(own: &mut [f64], more: &[f64], gamma: f64) {
+fn merge_means(own: &mut [f64], more: &[f64], gamma: f64) {
     let [keep, add] = shares(gamma, own[0], more[0]);
     let (kept, added) = (own[1] * keep, more[1] * add);
     (own[0], own[1]) = (own[0].min(more[0]), kept + added);
-    let (major, minor) = (kept.max(added) / own[1], kept.min(added) / own[1]);
-    for (own, more) in own[2..].chunks_exact_mut(3).zip(more[2..].chunks_exact(3)) {
+    let minor = kept.min(added) / own[1];
+    for (own, more) in own[2..].chunks_exact_mut(2).zip(more[2..].chunks_exact(2)) {
         // The heavier side's centre stays, so that a faint shard of huge targets costs no digits.
         let (heavy, light) = if kept >= added { (&*own, more) } else { (more, &*own) };
         let gap = (light[0] - heavy[0]) + (light[1] - heavy[1]);
-        let within = (major.sqrt() * heavy[2]).hypot(minor.sqrt() * light[2]);
-        let pooled = [heavy[0], heavy[1] + minor * gap, within.hypot((major * minor).sqrt() * gap)];
+        let pooled = [heavy[0], heavy[1] + minor * gap];
         own.copy_from_slice(&pooled);
     }
 }
@@ -272,15 +260,10 @@ pub fn decisions(sums: Matrix<f64>, kind: Kind, costs: Option<&[f64]>) -> Result
     collected(sums.values().chunks_exact(sums.columns()).map(answer))
 }
 
-/// Both rows by outputs, from [`Kind::Moments`]. `bounds` has each output's lowest and highest.
-pub fn means_and_deviations(
-    moments: Matrix<f64>,
-    bounds: &[(f64, f64)],
-) -> Result<(Vec<f64>, Vec<f64>)> {
-    let count = Kind::Moments { deviations: true }.count(moments)?;
-    require!(count == bounds.len(), "one pair of bounds an output is needed");
-    let rows = moments.values().chunks_exact(moments.columns());
-    let outputs = rows.flat_map(|row| row[2..].chunks_exact(3).zip(bounds));
-    let means = outputs.clone().map(|(own, &(low, high))| (own[0] + own[1]).max(low).min(high));
-    Ok((collected(means)?, collected(outputs.map(|(own, _)| own[2]))?))
+/// Rows by outputs, from [`Kind::Means`]. `bounds` has each output's lowest and highest.
+pub fn means(partial: Matrix<f64>, bounds: &[(f64, f64)]) -> Result<Vec<f64>> {
+    require!(Kind::Means.count(partial)? == bounds.len(), "one pair of bounds an output is needed");
+    let rows = partial.values().chunks_exact(partial.columns());
+    let outputs = rows.flat_map(|row| row[2..].chunks_exact(2).zip(bounds));
+    collected(outputs.map(|(own, &(low, high))| (own[0] + own[1]).max(low).min(high)))
 }

@@ -70,7 +70,7 @@ fn probabilities_match_the_reference() {
 }
 
 #[test]
-fn means_and_deviations_match_the_reference() {
+fn means_match_the_reference() {
     for (count, rows, dims) in SIZES {
         let (points, queries, targets) =
             (noise(4, count * dims), noise(5, rows * dims), noise(6, count));
@@ -80,23 +80,42 @@ fn means_and_deviations_match_the_reference() {
                 Grnn::new(runtime, given, &gain, &weights, Matrix::new(&targets, 1).unwrap())
                     .unwrap();
             for spread in [0.003, 0.1, 3.0] {
-                let [mut alone, mut means, mut deviations] = [(); 3].map(|()| vec![f64::NAN; rows]);
-                let data = double(&queries, dims);
-                network.means(runtime, data, spread, &mut alone).unwrap();
-                network
-                    .means_and_deviations(runtime, data, spread, &mut means, &mut deviations)
-                    .unwrap();
-                assert_eq!(alone, means);
+                let mut means = vec![f64::NAN; rows];
+                network.means(runtime, double(&queries, dims), spread, &mut means).unwrap();
                 for (row, query) in queries.chunks(dims).enumerate() {
                     let terms = terms(&points, query, spread, usize::MAX);
-                    let average = |of: &dyn Fn(f64) -> f64| {
-                        terms.iter().zip(&targets).map(|(t, &y)| t * of(y)).sum::<f64>()
-                            / terms.iter().sum::<f64>()
-                    };
-                    let mean = average(&|y| y);
+                    let sum: f64 = terms.iter().zip(&targets).map(|(term, y)| term * y).sum();
+                    let mean = sum / terms.iter().sum::<f64>();
                     assert!((means[row] - mean).abs() < network.layer().tolerance);
-                    let deviation = average(&|y| (y - mean).powi(2)).sqrt();
-                    assert!((deviations[row] - deviation).abs() < network.layer().tolerance);
+                }
+            }
+        });
+    }
+}
+
+#[test]
+fn precedents_are_the_largest_shares_of_the_reference() {
+    for (count, rows, dims) in SIZES.into_iter().chain([(9000, 1, 240)]) {
+        let (points, queries) = (noise(1, count * dims), noise(2, rows * dims));
+        let weights: Vec<f64> = noise(3, count).iter().map(|w| (3.0 * w).exp().ceil()).collect();
+        let whole: f64 = weights.iter().sum();
+        in_every_mode(&points, dims, |runtime, given| {
+            let network = pnn(runtime, given, &vec![1.0; dims], &weights);
+            let (layer, data) = (network.layer(), double(&queries, dims));
+            for (spread, floor, k) in [(0.003, 0.1, 4), (0.3, 0.0, 1), (0.3, 0.01, 9)] {
+                let found = layer.precedents(runtime, data, (spread, floor), k).unwrap();
+                for (found, query) in found.chunks(k).zip(queries.chunks(dims)) {
+                    let terms = terms(&points, query, spread, usize::MAX);
+                    let total: f64 = terms.iter().zip(&weights).map(|(t, w)| t * w).sum();
+                    let share =
+                        |n: usize| weights[n] * ((1.0 - floor) * terms[n] / total + floor / whole);
+                    let mut shares: Vec<f64> = (0..count).map(share).collect();
+                    shares.sort_by(|a, b| b.total_cmp(a));
+                    for (&(index, got), wanted) in found.iter().zip(shares) {
+                        assert!((got / wanted - 1.0).abs() < 2.0 * layer.tolerance);
+                        assert!((got / share(index as usize) - 1.0).abs() < 2.0 * layer.tolerance);
+                    }
+                    assert!(found.iter().skip(count).all(|&pair| pair == (-1, 0.0)));
                 }
             }
         });

@@ -147,6 +147,6 @@ def test_the_summary_shows_the_losses_by_step():
 
     X = normal(200, 2)
     model = MLPEnsembleClassifier(**QUICK).fit(X, X[:, 0] > 0)
-    curve, regions = plot.summary(model, X, X[:, 0] > 0, figure=Figure())
+    curve, regions, *_, importances = plot.summary(model, X, X[:, 0] > 0, figure=Figure())
     assert_array_equal(curve.lines[1].get_data(), [model.step_curve_, model.validation_loss_curve_])
-    assert (curve.get_xlabel(), len(regions.images)) == ("step", 1)
+    assert (curve.get_xlabel(), len(regions.images), len(importances.patches)) == ("step", 1, 2)

@@ -90,13 +90,11 @@ def test_targets_with_no_weight_for_a_query_cost_it_nothing(dtype, fill, clean):
     X, targets = dtype(x[:, None]), np.c_[np.where(x < 600, fill, values), wave]
     # The fill fades out of the answer over these.
     queries = np.r_[590:660:0.5, 800, 850][:, None]
-    mean, deviation = GRNNRegressor(1).fit(X, targets).predict(queries, return_std=True)
-    expected = reference.mean_and_deviation(X, targets, queries, 1)
-    assert_allclose(mean[:, 0], expected[0][:, 0], 1e-4, 1e-4 * size)
-    assert_allclose(mean[-2:], expected[0][-2:], 0, 1e-3 * max(size, 1e-3))
-    assert_allclose(mean[-2:, 0], expected[0][-2:, 0], 0, 1e-4 * size)
-    assert_allclose(deviation[20:, 0], expected[1][20:, 0], 1e-4, 1e-4 * size)
-    assert_allclose(deviation[:, 1], expected[1][:, 1], 1e-4, 1e-4)
+    mean = GRNNRegressor(1).fit(X, targets).predict(queries)
+    expected = reference.mean(X, targets, queries, 1)
+    assert_allclose(mean[:, 0], expected[:, 0], 1e-4, 1e-4 * size)
+    assert_allclose(mean[-2:], expected[-2:], 0, 1e-3 * max(size, 1e-3))
+    assert_allclose(mean[-2:, 0], expected[-2:, 0], 0, 1e-4 * size)
 
 
 @pytest.mark.parametrize("kind", [GRNNRegressor, PNNClassifier])

@@ -40,11 +40,9 @@ def assert_close(network, fresh, queries, dtype):
     # Each of the two may be a tolerance from the truth.
     tolerance = 2 * (1e-4 if dtype is np.float32 else 1e-9)
     if isinstance(fresh, GRNNRegressor):
-        for got, expected in zip(
-            *(n.predict(queries, True) for n in (network, fresh)), strict=True
-        ):
-            size = np.where(queries[:, :1] > 500, [2, 1e20], [2, 20])
-            assert (np.abs(got - expected) <= 3 * tolerance * size).all()
+        got, expected = (n.predict(queries) for n in (network, fresh))
+        size = np.where(queries[:, :1] > 500, [2, 1e20], [2, 20])
+        assert (np.abs(got - expected) <= 3 * tolerance * size).all()
         return
     np.testing.assert_array_equal(network.classes_, fresh.classes_)
     np.testing.assert_array_equal(network.predict(queries), fresh.predict(queries))
@@ -89,7 +87,7 @@ def test_any_changes_answer_as_a_fresh_fit(dtype, name, seed):
         if step % 12 == 11:
             for copy in (pickle.loads(pickle.dumps(network)), reopened(network)):
                 assert_close(copy, fresh, queries, dtype)
-                for field, value in fresh.model_.state(without=["recipe"]).items():
+                for field, value in fresh.model_.state(without=["recipe", "histograms"]).items():
                     np.testing.assert_array_equal(getattr(copy.model_, field), value, field)
     assert segmented > 8 or network.scale != "auto"
 

@@ -25,7 +25,9 @@ def log_density(patterns, queries, spread, weights):
     return logsumexp(terms + np.log(weights / weights.sum()), axis=1) - log_volume
 
 
-def mean_and_deviation(patterns, targets, queries, spread, weights=None):
-    shares = softmax(log_kernel(patterns, queries, spread, weights), axis=1)
-    mean = shares @ targets
-    return mean, np.sqrt(np.einsum("qp,qpo->qo", shares, np.square(targets - mean[:, None])))
+def shares(patterns, queries, spread, weights=None):
+    return softmax(log_kernel(patterns, queries, spread, weights), axis=1)
+
+
+def mean(patterns, targets, queries, spread, weights=None):
+    return shares(patterns, queries, spread, weights) @ targets

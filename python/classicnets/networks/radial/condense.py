@@ -32,14 +32,15 @@ class Clusters:
         self.of_rows = copies.clusters(places, classes, most, self.call)
         self.count = int(self.of_rows[model.pattern_weights > 0].max()) + 1
 
-    def condensed(self, model: M) -> M:
-        """`model`, whose patterns these are, with their centres instead."""
+    def condensed(self, model: M, changes: State) -> M:
+        """`model`, whose patterns these are, with their centres instead, and other `changes`."""
         centres, weights, answers = self.centres(self.points, model.pattern_weights)
         features = self._features()
         state: State = {
             "patterns": features.astype(model.dtype),
             "pattern_weights": weights,
             "pattern_points": None if model.metric == "euclidean" else centres,
+            "pattern_names": None,
             model.target_field: answers,
         }
         if model.metric != "euclidean" and not model.is_condensed:
@@ -49,7 +50,7 @@ class Clusters:
             within = np.sqrt(np.maximum(np.square(columns.deviation) - np.square(between), 0))
             widths = model.scotts_widths(columns)
             state["density_widths"] = np.hypot(widths, np.sqrt(2 * np.log(2)) * within)
-        return model.replace(**state, is_coded=False, is_condensed=True)
+        return model.replace(**state, **changes, is_coded=False, is_condensed=True)
 
     def centres(self, points: Array, weights: Array) -> tuple[Array, Array, Array]:
         """Each cluster's mean point, its weight, and its class or mean outputs."""

@@ -11,6 +11,8 @@ from classicnets.core.calls import Call
 from classicnets.core.state import Array, State
 
 FIGURES = ("spread", "score", "risk", "squared_error", "loss")
+# Rows left out. Past this the choice barely moves, and the cost stays linear in the row count.
+MOST_TRIALS = 4096
 # The step between spreads near an expected one, and how many such are tried at once.
 _STEP, _AT_ONCE = 1.22, 6
 # Few trials are weak evidence. In nats over them all: the cost of a squared log-ratio to the

@@ -11,8 +11,9 @@ from sklearn.base import clone
 
 from classicnets import _core
 from classicnets.core import targets, validation
-from classicnets.core.calls import ONE_THREAD
+from classicnets.core.calls import DEFAULT, ONE_THREAD
 from classicnets.core.state import Array
+from classicnets.core.surprises import Surprises
 from classicnets.networks.radial.estimators import GRNNRegressor, PNNClassifier, checked_priors
 from classicnets.networks.radial.model import PNNModel, RadialModel
 from classicnets.toolkits.dask import blocks
@@ -21,6 +22,8 @@ from classicnets.toolkits.dask.dataset import Block, Dataset
 from classicnets.toolkits.dask.sharded import Sharded
 from classicnets.toolkits.dask.statistics import Statistics
 from classicnets.toolkits.dask.tasks import Parcel, aligned, merged, task
+
+_ROWS_FOR_INTERVALS = 50_000
 
 
 def shard(estimator: Any, data: Dataset, buffer_size: int) -> Sharded:
@@ -114,7 +117,7 @@ class ShardedPnn(_ShardedRadial):
 
 
 class ShardedGrnn(_ShardedRadial):
-    methods = ("predict",)
+    methods = ("predict", "predict_interval")
 
     def __init__(self, model: GRNNRegressor, data: Dataset, buffer_size: int) -> None:
         known = Statistics.of(model, data, "values")
@@ -130,15 +133,17 @@ class ShardedGrnn(_ShardedRadial):
     def answers(
         self, method: str, options: dict[str, Any], origin: Origin, rows: Delayed
     ) -> Delayed:
-        both = bool(options.get("return_std"))
-        moments = self._partial(self._queries(origin, rows), "moments" if both else "means")
-        return task(_outputs, self._bounds, self._stand_in.model_.flat_output, both)(moments)
+        partial_means = self._partial(self._queries(origin, rows), "means")
+        means = task(_finished, _core.finish_means, bounds=self._bounds)(partial_means)
+        return task(_outputs, method, options)(means, rows, self._sent)
 
 
 def _stand_in(model: Any, known: Statistics, buffer_size: int, **declared: Any) -> Any:
     """One pattern, with the metric and spread of a sample and the scaling of all the rows."""
     searches = model.spread == "auto" or model.per_feature or model.metric == "learned"
-    count = min(known.rows_within(buffer_size), known.count) if searches else 1
+    # A GRNN's intervals need a sample even if its spread does not.
+    most = known.count if searches else 1 if declared else _ROWS_FOR_INTERVALS
+    count = min(known.rows_within(buffer_size), known.count, most)
     ranks = np.sort(np.random.default_rng(0).choice(known.count, count, replace=False))
     sample, network = known.take(ranks), clone(model)
     if declared and not searches:
@@ -147,6 +152,8 @@ def _stand_in(model: Any, known: Statistics, buffer_size: int, **declared: Any) 
     fitted = network.model_
     few = ("patterns", "pattern_weights", fitted.target_field)
     changes = {name: getattr(fitted, name)[:1] for name in few}
+    if not declared:
+        changes["calibration"] = fitted.calibrated(DEFAULT)
     fitted = fitted.replace(**known.columns.state(fitted.scale, fitted.recipe))
     if declared and fitted.metric != "euclidean":
         changes["density_widths"] = fitted.scotts_widths(known.columns, known.count)
@@ -239,7 +246,16 @@ def _labels(classes: Array, clear: Array, settled: Array) -> Array:
     return classes[codes]
 
 
-def _outputs(bounds: list[tuple[float, float]], is_flat: bool, both: bool, moments: Array) -> Any:
-    tables = _core.finish_moments(aligned(moments), bounds)
-    results = [table[:, 0] if is_flat else table for table in tables]
-    return tuple(results) if both else results[0]
+def _outputs(
+    method: str, options: dict[str, Any], means: Array, rows: Any, stand_in: Parcel
+) -> Any:
+    model = stand_in.open().model_
+    if method == "predict" and not options.get("return_std"):
+        return model.shaped(means)
+    if not len(means):
+        return (model.shaped(means),) * 2
+    # Making the queries has warned of any surprise.
+    coded = model.inputs.coded(rows, ONE_THREAD, Surprises()).rows
+    if method == "predict":
+        return model.answers(coded, means, None, ONE_THREAD)
+    return model.answers(coded, means, options.get("coverage", 0.9), ONE_THREAD)[1:]

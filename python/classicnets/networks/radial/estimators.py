@@ -9,18 +9,19 @@ from sklearn.utils import Tags
 
 from classicnets import _core
 from classicnets.core import parameters, targets, validation
-from classicnets.core.estimator import Estimator, Fitted, progress, updating
+from classicnets.core.estimator import Estimator, Fitted, Importances, Intervals, progress, updating
 from classicnets.core.parameters import Interval, StrOptions
 from classicnets.core.state import Array, State
 from classicnets.core.training import training_table
 from classicnets.networks.radial.curves import FIGURES
-from classicnets.networks.radial.model import SCALING, GRNNModel, PNNModel, RadialModel
+from classicnets.networks.radial.grnn import GRNNModel
+from classicnets.networks.radial.model import SCALING, PNNModel, RadialModel
 from classicnets.networks.radial.search import Wanted, unscaled
 
 M = TypeVar("M", bound=RadialModel)
 
 
-class RadialNetwork(Estimator[M]):
+class RadialNetwork(Estimator[M], Importances):
     _parameter_constraints = {
         "spread": [Interval(Real, 0, None, closed="neither"), StrOptions({"auto"})],
         "scale": parameters.SCALE,
@@ -57,6 +58,20 @@ class RadialNetwork(Estimator[M]):
         """The search: `spread`, `score`, `risk`, `squared_error` and `loss`. None without one."""
         curve = self.model_.spread_curve
         return None if curve is None else dict(zip(FIGURES, curve.T, strict=False))
+
+    @property
+    def _why_none(self) -> str:
+        if self.metric_ == "learned":
+            return super()._why_none
+        return f'They come with metric="learned", but its metric is "{self.metric_}".'
+
+    def explain(self, X: Any, k: int = 5) -> tuple[Array, Array]:
+        """`(indices, shares)` of the `k` patterns that carry most of each answer, largest first.
+
+        An index is a row of `patterns_`, and so of the training rows, unless `max_patterns` has
+        condensed those. The shares of all the patterns add up to 1.
+        """
+        return self._score(self.model_.explain, X, k)
 
     def check_parameters(self) -> None:
         super().check_parameters()
@@ -268,7 +283,7 @@ class PNNClassifier(ClassifierMixin, RadialNetwork[PNNModel]):
         }
 
 
-class GRNNRegressor(RegressorMixin, RadialNetwork[GRNNModel]):
+class GRNNRegressor(RegressorMixin, RadialNetwork[GRNNModel], Intervals):
     """Specht's general regression network, as MATLAB's `newgrnn` defines it.
 
     A prediction is the mean of the training targets, weighted by `2^(-(distance/spread)²)`.
@@ -329,12 +344,6 @@ class GRNNRegressor(RegressorMixin, RadialNetwork[GRNNModel]):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows."""
         return self._add(X, y, sample_weight, continuing=True)
-
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The weighted mean of the targets and, with `return_std`, their weighted deviation."""
-        if return_std:
-            return self._score(self.model_.predict_with_std, X)
-        return self._score(self.model_.predict, X)
 
     def _add(self, X: Any, y: Any, sample_weight: Any, *, continuing: bool) -> Self:
         with self._training(continuing=continuing) as earlier:

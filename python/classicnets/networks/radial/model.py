@@ -1,4 +1,4 @@
-"""The fitted PNN and GRNN: stored patterns, the space of their distances, and the spread.
+"""The fitted PNN, and what a GRNN shares with it: patterns, their distances, and the spread.
 
 A *coded* row has a number for each column (see `core.recipe`). The engine takes it as a *point*:
 its features, their direction, or its image under the learnt projection.
@@ -16,7 +16,8 @@ from classicnets.core.calls import DEFAULT, ONE_THREAD, Call, quiet
 from classicnets.core.errors import BadRowError
 from classicnets.core.inputs import Coded
 from classicnets.core.labels import is_among
-from classicnets.core.model import Classifier, Output, Outputs, Regressor, Request
+from classicnets.core.model import Classifier, Output, Outputs, Request
+from classicnets.core.projection import Projection
 from classicnets.core.state import (
     REAL,
     Array,
@@ -31,11 +32,9 @@ from classicnets.core.state import (
 )
 from classicnets.core.store import Segment, classes_of
 from classicnets.core.stored_model import StoredModel
-from classicnets.networks.radial.curves import FIGURES
-from classicnets.networks.radial.projection import Projection
+from classicnets.networks.radial import precedents
+from classicnets.networks.radial.curves import FIGURES, MOST_TRIALS
 
-# Rows left out. Past this the choice barely moves, and the cost stays linear in the row count.
-MOST_TRIALS = 4096
 # Probabilities this near each other may be in another order than the sums behind them.
 _CLOSE_CALL = 1e-3
 # Features that are written out at once.
@@ -71,6 +70,9 @@ class RadialModel(scaling.ScaledModel, StoredModel):
     is_spread_given: Flag = False
     # How many patterns there were at the last search.
     searched_rows: Whole = 0
+    importances: Annotated[Array | None, Shaped("columns")] = None
+    # What `classicnets predict` calls each pattern: text, or its row from 1 in the training file.
+    pattern_names: Annotated[Array | None, Shaped("patterns", dtypes=())] = None
 
     def check(self) -> None:
         if not 0 < self.spread < np.inf:
@@ -194,6 +196,14 @@ class RadialModel(scaling.ScaledModel, StoredModel):
         points = self.all_points(call)
         return self.build(points, self.gain, self.pattern_weights, self.pattern_answers, call)
 
+    def whole_engine(self, call: Call) -> Any:
+        """An engine that has all the patterns in one segment."""
+        if not isinstance(self.engine(call), _core.Pnn | _core.Grnn):
+            if "_whole_engine" not in vars(self):
+                vars(self)["_whole_engine"] = self.pack_whole(call)
+            return vars(self)["_whole_engine"]
+        return self.engine(call)
+
     def derived(self, name: str) -> State:
         if name not in SCALING:
             return super().derived(name)
@@ -231,12 +241,10 @@ class RadialModel(scaling.ScaledModel, StoredModel):
 
     def loo_scores(self, spreads: Array, call: Call = DEFAULT) -> Array:
         """The leave-one-out accuracy or R² at each of `spreads`, which must fall."""
-        network, copies = self.engine(call), self.copies(call)
-        if not isinstance(network, _core.Pnn | _core.Grnn):
-            network = self.pack_whole(call)
+        network, copies = self.whole_engine(call), self.copies(call)
         trials = copies.trials(self.answer_table, MOST_TRIALS)
-        held_out = _core.HeldOut(copies, self.all_points(call), *trials)
-        return held_out.evaluate(network, spreads, call)[:, 0]
+        left_out = _core.HeldOut(copies, self.all_points(call), *trials)
+        return left_out.evaluate(network, spreads, call)[:, 0]
 
     def on_curve(self, figure: str) -> float:
         """One of the last search's `FIGURES`, at the spread in use."""
@@ -252,13 +260,38 @@ class RadialModel(scaling.ScaledModel, StoredModel):
             vars(self)["_loo_score"] = float(self.loo_scores(np.array([self.spread]), call)[0])
         return vars(self)["_loo_score"]
 
+    def named(self, rows: Array) -> Self:
+        """With these names for its training rows, if its patterns are still those."""
+        if self.is_condensed:
+            return self
+        twin = self.replace(pattern_names=rows)
+        # Names change nothing that is packed.
+        vars(twin)["_engine"] = self.engine()
+        return twin
+
+    def explain(self, X: Any, k: int = 5, call: Call = DEFAULT) -> tuple[Array, Array]:
+        return precedents.explain(self, X, k, call)
+
+    @property
+    def output_options(self) -> set[str]:
+        return super().output_options | (set() if self.is_condensed else {"explain"})
+
+    def output_columns(self, X: Any, request: Request, call: Call) -> Outputs:
+        columns = self._answer_columns(X, request, call)
+        if "explain" in request.options:
+            columns |= precedents.output_columns(self, X, request.options["explain"], call)
+        return columns
+
+    def _answer_columns(self, X: Any, request: Request, call: Call) -> Outputs:
+        return super().output_columns(X, request, call)
+
     def summary(self) -> dict[str, Any]:
         return {"metric": self.metric, "spread": self.spread, "scale": self.scale}
 
 
 class PNNModel(RadialModel, Classifier):
     target_field = "pattern_classes"
-    row_methods = ("predict", "predict_proba", "predict_log_proba", "score_samples")
+    row_methods = ("predict", "predict_proba", "predict_log_proba", "score_samples", "explain")
 
     pattern_classes: Annotated[Array, Shaped("patterns", dtypes=("uint32",))]
     priors: Annotated[Array | None, Shaped("classes")] = None
@@ -349,11 +382,19 @@ class PNNModel(RadialModel, Classifier):
         density = self.density(call)
         return density.by_points(X, density.engine(call).log_densities, call)
 
-    def output_columns(self, X: Any, request: Request, call: Call) -> Outputs:
+    @property
+    def output_options(self) -> set[str]:
+        return super().output_options | {"score"}
+
+    def _answer_columns(self, X: Any, request: Request, call: Call) -> Outputs:
         if "proba" not in request.options or self.costs is not None:
-            return super().output_columns(X, request, call)
-        codes, shares = self.by_points(X, self._likeliest, call)
-        return {"prediction": Output(codes, "label"), "proba": Output(shares, "per class")}
+            columns = super()._answer_columns(X, request, call)
+        else:
+            codes, shares = self.by_points(X, self._likeliest, call)
+            columns = {"prediction": Output(codes, "label"), "proba": Output(shares, "per class")}
+        if "score" in request.options:
+            columns["log_density"] = Output(self.score_samples(X, call))
+        return columns
 
     def _likeliest(self, rows: Array, spread: float, call: Call) -> tuple[Array, Array]:
         """Class codes and probabilities, with a second pass over the close calls alone."""
@@ -362,40 +403,3 @@ class PNNModel(RadialModel, Classifier):
         is_close = (shares > shares.max(axis=1, keepdims=True) - _CLOSE_CALL).sum(axis=1) > 1
         codes[is_close] = self.engine(call).decisions(rows[is_close], spread, quiet(call))
         return codes, shares
-
-
-class GRNNModel(RadialModel, Regressor):
-    target_field = "pattern_targets"
-
-    pattern_targets: Annotated[Array, Shaped("patterns", "outputs")]
-    # Whether the targets were a vector, as the answers then are.
-    flat_output: Flag
-
-    def _engine_of(
-        self, points: Array, gain: Array, weights: Array, answers: Array, call: Call
-    ) -> _core.Grnn:
-        return _core.Grnn(points, gain, weights, answers, call)
-
-    def pack_segments(self, segments: tuple[Segment, ...], call: Call) -> _core.SegmentedGrnn:
-        gain, key = self.gain, self.packing
-
-        def pack(segment: Segment) -> _core.Grnn | None:
-            weights, targets = (
-                segment.columns["pattern_weights"],
-                segment.columns["pattern_targets"],
-            )
-            if not weights.any():
-                return None
-            return self.build(self._segment_points(segment, call), gain, weights, targets, call)
-
-        return _core.SegmentedGrnn([part for own in segments if (part := own.engine(key, pack))])
-
-    def predict(self, X: Any, call: Call = DEFAULT) -> Array:
-        return self.shaped(self.by_points(X, self.engine(call).means, call))
-
-    def predict_with_std(self, X: Any, call: Call = DEFAULT) -> tuple[Array, ...]:
-        both = self.by_points(X, self.engine(call).means_and_deviations, call)
-        return tuple(map(self.shaped, both))
-
-    def shaped(self, outputs: Array) -> Array:
-        return outputs[:, 0] if self.flat_output else outputs

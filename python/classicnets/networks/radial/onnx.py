@@ -7,9 +7,10 @@ import numpy as np
 from classicnets import _core
 from classicnets.core import scaling
 from classicnets.core.calls import DEFAULT
+from classicnets.core.projection import Projection
 from classicnets.core.state import Array
-from classicnets.networks.radial.model import GRNNModel, PNNModel, RadialModel
-from classicnets.networks.radial.projection import Projection
+from classicnets.networks.radial.grnn import GRNNModel
+from classicnets.networks.radial.model import PNNModel, RadialModel
 from classicnets.toolkits.onnx import Graph, Output, Source, differences, labels, limits_for
 
 

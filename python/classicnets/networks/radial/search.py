@@ -9,11 +9,12 @@ import numpy as np
 from classicnets import _core
 from classicnets.core import scaling
 from classicnets.core.calls import Call, quiet
+from classicnets.core.projection import Projection
 from classicnets.core.state import Array, State
+from classicnets.networks.radial import held_out
 from classicnets.networks.radial.condense import Clusters
-from classicnets.networks.radial.curves import Curve, Fold, Validation
-from classicnets.networks.radial.model import MOST_TRIALS, RadialModel
-from classicnets.networks.radial.projection import Projection
+from classicnets.networks.radial.curves import MOST_TRIALS, Curve, Fold, Validation
+from classicnets.networks.radial.model import RadialModel
 from classicnets.networks.radial.widths import learnt_widths
 
 M = TypeVar("M", bound=RadialModel)
@@ -91,6 +92,7 @@ class Wanted(NamedTuple):
             "spread_curve": None,
             "is_spread_given": False,
             "searched_rows": 0,
+            "importances": None,
         }
 
     def settled(self, model: M, call: Call) -> M:
@@ -103,16 +105,19 @@ class Wanted(NamedTuple):
         copies = model.copies(call)
         model, splits = self._best_space(model, copies, call)
         model = model.replace(searched_rows=model.n_patterns)
+        gain = np.ones(1) if model.projection else model.gain
+        folds = [_fold(model, copies, split, gain, call) for split in splits if model.projection]
         if self.max_patterns is None or not self.is_exceeded_by(model):
-            return model
+            return model.replace(**_calibration(model, copies, folds, call))
         clusters = Clusters(model, copies, self.max_patterns, call)
         # Merging copies changes no answer. Otherwise the centres need a spread of their own.
-        if len(copies) > self.max_patterns and (self.spread == "auto" or model.projection):
-            gain = np.ones(1) if model.projection else model.gain
+        searches = self.spread == "auto" or model.projection
+        if len(copies) > self.max_patterns and (searches or model.labels is None):
             folds = [clusters.fold(points(), gain, *trials) for points, *trials in splits]
-            curve = _validation(model, folds, call).around(model.spread)
-            model = model.replace(**curve.state(self._given_spread))
-        return clusters.condensed(model)
+            if searches:
+                curve = _validation(model, folds, call).around(model.spread)
+                model = model.replace(**curve.state(self._given_spread))
+        return clusters.condensed(model, _calibration(model, copies, folds, call))
 
     @property
     def _given_spread(self) -> float | None:
@@ -127,7 +132,8 @@ class Wanted(NamedTuple):
             )
         if self.max_patterns is None or not self.is_exceeded_by(model):
             return model
-        return Clusters(model, model.copies(call), self.max_patterns, call).condensed(model)
+        kept = {} if model.labels is not None else {"calibration": model.state()["calibration"]}
+        return Clusters(model, model.copies(call), self.max_patterns, call).condensed(model, kept)
 
     def _best_space(self, model: M, copies: _core.Copies, call: Call) -> tuple[M, list[_Split]]:
         if not self._learns(model, copies):
@@ -154,7 +160,9 @@ class Wanted(NamedTuple):
         """Each fold is measured in a map that never saw it, so no figure flatters the metric."""
         recipe = model.inputs.recipe
         levels = recipe.levels.tolist()
-        lookup, own = _core.learn_metric(model.patterns, levels, model.goal, copies, call)
+        lookup, own, importances = _core.learn_metric(
+            model.patterns, levels, model.goal, copies, call
+        )
         splits: list[_Split] = [
             (partial(mapping.apply, model.patterns, True, quiet(call)), *trials)
             for mapping, trials in own
@@ -169,7 +177,7 @@ class Wanted(NamedTuple):
         )
         # Scaling is left with the density to act on.
         (scaled,) = _scaled(model, self.scales[-1:], call)
-        found = curve.state(self._given_spread)
+        found = curve.state(self._given_spread) | {"importances": recipe.by_column(importances)}
         return scaled.replace(metric="learned", projection=Projection.of(lookup), **found), splits
 
     def _fixed(self, model: M, copies: _core.Copies, call: Call) -> tuple[M, list[_Split]]:
@@ -202,6 +210,13 @@ class Wanted(NamedTuple):
 
 def unscaled(features: int) -> State:
     return {"feature_offset": np.zeros(features), "feature_scale": np.ones(features)}
+
+
+def _calibration(model: RadialModel, copies: _core.Copies, folds: list[Fold], call: Call) -> State:
+    is_regression = model.labels is None
+    return (
+        {"calibration": held_out.calibration(model, copies, folds, call)} if is_regression else {}
+    )
 
 
 def _scaled(model: M, scales: list[str | None], call: Call) -> list[M]:

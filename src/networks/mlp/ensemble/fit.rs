@@ -10,9 +10,10 @@ use super::super::network::{Design, Layout};
 use super::calibration::{Calibration, calibrate};
 use super::embedding::{CHANNELS, Embedding};
 use super::folds::{Answers, Table};
+use super::held_out::{self, OutOfFold};
 use super::member::{Member, Shared};
 use super::plan::{Plan, Request};
-use crate::error::{Result, collected, filled, require, reserve};
+use crate::error::{Result, collected, copied, filled, require, reserve};
 use crate::matrix::{Aligned, Data};
 use crate::runtime::{Runtime, ranges};
 use crate::training::{
@@ -44,6 +45,9 @@ pub struct Fitted {
     /// Each member's flat weights.
     pub weights: Vec<f32>,
     pub rounds: Vec<Round>,
+    /// One for each column.
+    pub importances: Vec<f64>,
+    pub out_of_fold: OutOfFold,
 }
 
 /// Losses are log losses, or squared errors in units of the targets' variance.
@@ -88,8 +92,10 @@ pub fn fit(
     let mut weights = filled(&[members.len(), count], 0.0)?;
     let outs = tables.chunks_mut(table_len).zip(weights.chunks_mut(count));
     let kept = kept.chunks(kept.len() / members.len());
-    for ((member, kept), (lookup, flat)) in members.iter_mut().zip(kept).zip(outs) {
-        lookup.copy_from_slice(&member.lookup(kept)[..table_len]);
+    let kept = members.iter_mut().zip(kept).map(|(m, kept)| Ok((copied(m.lookup(kept))?, kept)));
+    let kept = kept.collect::<Result<Vec<_>>>()?;
+    for ((padded, kept), (lookup, flat)) in kept.iter().zip(outs) {
+        lookup.copy_from_slice(&padded[..table_len]);
         layout.unpack_into(kept, flat);
         let last = layout.layers[layout.layers.len() - 1];
         let last_layer = flat[count - last.rows * last.columns..].iter_mut();
@@ -97,7 +103,11 @@ pub fn fit(
         let biases = flat[count - last.columns..].iter_mut().zip(&table.baseline);
         biases.for_each(|(bias, baseline)| *bias += ((1.0 - factor) * baseline) as f32);
     }
-    Ok(Fitted { embedding: plan.embedding.clone(), design, tables, weights, rounds })
+    let folds = collected(members.iter().map(Member::held_out))?;
+    let importances = held_out::importances(runtime, shared, &folds, &kept)?;
+    let (embedding, out_of_fold) =
+        (plan.embedding.clone(), held_out::answers(&table, &folds, factor)?);
+    Ok(Fitted { embedding, design, tables, weights, rounds, importances, out_of_fold })
 }
 
 /// The monitor's weights are those of all the members, end to end.

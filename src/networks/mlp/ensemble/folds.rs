@@ -42,6 +42,8 @@ pub(super) enum Answers {
 /// It has a row for each group of copies.
 pub(super) struct Table {
     pub ramps: Ramps,
+    /// For each group, one of its rows in the data.
+    pub rows: Vec<usize>,
     cells: Vec<Cell>,
     pub answers: Answers,
     /// The last sums of a network that knows nothing of a row: zeros, or the classes' log shares.
@@ -111,7 +113,7 @@ impl Table {
         let cells = ramps.knots.cells(runtime, data, &rows)?;
         let sum = |power| observations.iter().map(|o| f64::from(o.weight).powi(power)).sum::<f64>();
         let effective_count = sum(1).powi(2) / sum(2);
-        Ok(Self { ramps, cells, answers, baseline, observations, effective_count })
+        Ok(Self { ramps, rows, cells, answers, baseline, observations, effective_count })
     }
 
     /// Deals the observations out in the order of their targets, so every fold has its share of each.

@@ -8,6 +8,7 @@ mod calibration;
 mod embedding;
 mod fit;
 mod folds;
+mod held_out;
 mod member;
 mod plan;
 mod score;

@@ -147,7 +147,7 @@ impl Ensemble {
 }
 
 /// Sets `terms` to `e` to the sums less their largest. Returns their total.
-fn exponentiate(sums: &[f64], terms: &mut [f64]) -> f64 {
+pub(super) fn exponentiate(sums: &[f64], terms: &mut [f64]) -> f64 {
     let largest = sums[first_largest(sums)];
     terms.iter_mut().zip(sums).for_each(|(term, sum)| *term = (sum - largest).exp());
     terms.iter().sum()

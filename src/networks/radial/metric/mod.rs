@@ -10,6 +10,7 @@
 //! row and depends little on any member's luck.
 
 mod examples;
+mod importance;
 mod member;
 mod merge;
 mod pairs;
@@ -65,6 +66,8 @@ pub enum Targets<'a> {
 pub struct Learnt {
     pub map: Lookup,
     pub folds: Vec<Fold>,
+    /// One for each column.
+    pub importances: Vec<f64>,
 }
 
 /// A member's map, and rows that it never learnt from.
@@ -132,7 +135,8 @@ pub fn learn(
         })
     };
     let folds = runs.iter().zip(&tables).map(fold).collect::<Result<_>>()?;
-    Ok(Learnt { map: merge::merged(runtime, &examples, &tables)?, folds })
+    let importances = importance::importances(runtime, &examples, &runs, &tables)?;
+    Ok(Learnt { map: merge::merged(runtime, &examples, &tables)?, folds, importances })
 }
 
 /// When to check, and which check to keep.

@@ -10,7 +10,8 @@ from sklearn.utils import Tags, check_random_state
 
 from classicnets import _core
 from classicnets.core import memory, registry, targets, validation
-from classicnets.core.estimator import Estimator, Fitted, progress
+from classicnets.core.estimator import Estimator, Fitted, Importances, Intervals, progress
+from classicnets.core.intervals import Calibration, HeldOut
 from classicnets.core.parameters import POSITIVE, Interval, StrOptions
 from classicnets.core.state import Array, State
 from classicnets.core.training import training_table
@@ -25,7 +26,7 @@ M = TypeVar("M", bound=EnsembleModel)
 _AUTO = StrOptions({"auto"})
 
 
-class MLPEnsemble(Estimator[M]):
+class MLPEnsemble(Estimator[M], Importances):
     _parameter_constraints = {
         "n_members": [_AUTO, Interval(Integral, 1, 2**16, closed="left")],
         "hidden_layer_sizes": [_AUTO, "array-like", Interval(Integral, 1, None, closed="left")],
@@ -76,7 +77,13 @@ class MLPEnsemble(Estimator[M]):
             layers = matrices(found.pop("sizes"), found.pop("weights"))
             found["coefs"] = [layer[:, :-1] for layer in layers]
             found["intercepts"] = [layer[:, -1] for layer in layers]
-            self.model_ = registry.of(self).model_class()(**state | described | found)
+            found["importances"] = state["recipe"].by_column(found["importances"])
+            rows, given, shares = found.pop("out_of_fold", ([], None, None))
+            model = registry.of(self).model_class()(**state | described | found)
+            if len(rows):
+                held_out = HeldOut(coded[rows], given, answers[rows], shares)
+                model = model.replace(calibration=Calibration.of(model, held_out, self._quietly))
+            self.model_ = model
         return self
 
     def _targets(self, y: Any, rows: int) -> tuple[Array, int, State]:
@@ -141,16 +148,12 @@ class MLPEnsembleClassifier(ClassifierMixin, MLPEnsemble[EnsembleClassifierModel
         return codes, len(classes), {"classes": classes}
 
 
-class MLPEnsembleRegressor(RegressorMixin, MLPEnsemble[EnsembleRegressorModel]):
+class MLPEnsembleRegressor(RegressorMixin, MLPEnsemble[EnsembleRegressorModel], Intervals):
     """A few perceptrons for a table as it comes, and one or several real targets.
 
     It has the parameters and attributes of `MLPEnsembleClassifier`. Its losses are mean squared
     errors, as shares of the targets' variance.
     """
-
-    def predict(self, X: Any) -> Array:
-        """The members' mean, in the shape that the targets had."""
-        return self._score(self.model_.predict, X)
 
     def _targets(self, y: Any, rows: int) -> tuple[Array, int, State]:
         values, is_flat = targets.values(y, rows)

@@ -7,7 +7,8 @@ import numpy as np
 
 from classicnets import _core
 from classicnets.core.calls import DEFAULT, Call
-from classicnets.core.model import Classifier, Model, Regressor
+from classicnets.core.intervals import Calibrated
+from classicnets.core.model import Classifier, Model
 from classicnets.core.state import Array, Flag, Several, Shaped
 
 _COUNTS = Shaped("coded columns", dtypes=("int64",))
@@ -29,6 +30,7 @@ class EnsembleModel(Model):
     step_curve: Annotated[Array, Shaped("rounds", dtypes=("int64",))]
     loss_curve: Annotated[Array, Shaped("rounds")]
     validation_loss_curve: Annotated[Array, Shaped("rounds")]
+    importances: Annotated[Array | None, Shaped("columns")] = None
 
     def check(self) -> None:
         if self.recipe is None:
@@ -88,7 +90,7 @@ class EnsembleClassifierModel(EnsembleModel, Classifier):
         return self.inputs.by_coded_rows(X, self.engine(call).log_probabilities, call)
 
 
-class EnsembleRegressorModel(EnsembleModel, Regressor):
+class EnsembleRegressorModel(EnsembleModel, Calibrated):
     target_offset: Annotated[Array, Shaped("outputs")]
     target_scale: Annotated[Array, Shaped("outputs")]
     flat_output: Flag
@@ -103,5 +105,10 @@ class EnsembleRegressorModel(EnsembleModel, Regressor):
         return self.target_offset, self.target_scale
 
     def predict(self, X: Any, call: Call = DEFAULT) -> Array:
-        values = self.inputs.by_coded_rows(X, self.engine(call).values, call)
-        return values.reshape(-1) if self.flat_output else values
+        return self.shaped(self.inputs.by_coded_rows(X, self.engine(call).values, call))
+
+    def means(self, coded: Array, call: Call) -> Array:
+        return self.engine(call).values(coded, call)
+
+    def shaped(self, outputs: Array) -> Array:
+        return outputs.reshape(-1) if self.flat_output else outputs

@@ -1,4 +1,4 @@
-"""The learnt map from a coded row to the few dimensions in which distances are measured."""
+"""A learnt map from a coded row to a few numbers."""
 
 from functools import cached_property
 from typing import Annotated, Self

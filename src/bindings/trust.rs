@@ -1,0 +1,74 @@
+//! What intervals are made of.
+
+use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use super::arrays::{Table, into_matrix, matrix, slice};
+use super::call::Call;
+use super::radial::Lookup;
+use crate::error::{collected, copied};
+use crate::input::ramps::Ramps;
+use crate::trust::extent::{self, Span};
+use crate::trust::noise;
+
+#[pyclass(frozen, module = "classicnets._core")]
+struct Extent(extent::Extent);
+
+#[pymethods]
+impl Extent {
+    #[new]
+    fn new(
+        spans: PyReadonlyArray2<f64>,
+        centres: PyReadonlyArray2<f64>,
+        radius: f64,
+    ) -> PyResult<Self> {
+        let span =
+            |&[low, high, median, gain, gap]: &[f64; 5]| Span { low, high, median, gain, gap };
+        let spans = collected(slice(&spans)?.as_chunks().0.iter().map(span))?;
+        Ok(Self(extent::Extent { spans, centres: copied(slice(&centres)?)?, radius }))
+    }
+
+    fn distances<'py>(
+        &self,
+        py: Python<'py>,
+        coded: Table,
+        call: Call,
+    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        let data = coded.data()?;
+        Ok(PyArray1::from_vec(py, call.run(py, |runtime| self.0.distances(runtime, data))?))
+    }
+}
+
+/// `rows` are coded, and end with their predictions. Each coded column has a share of the answer,
+/// and what a gap in it adds to the squared distance.
+#[pyfunction]
+fn calibrate<'py>(
+    py: Python<'py>,
+    held_out: (Table, PyReadonlyArray2<f64>, PyReadonlyArray1<f64>),
+    levels: Vec<u32>,
+    shares: Vec<f64>,
+    gaps: Vec<f64>,
+    call: Call,
+) -> PyResult<Bound<'py, PyDict>> {
+    let (rows, errors, weights) = (held_out.0.data()?, matrix(&held_out.1)?, slice(&held_out.2)?);
+    let (noise, extent) = call.run(py, |runtime| {
+        let ramps = Ramps::fit(runtime, rows, &levels, weights, noise::SEGMENTS)?;
+        let noise = noise::fit(runtime, &ramps, rows, errors, weights)?;
+        Ok((noise, extent::Extent::of(&ramps, rows, &shares, &gaps)?))
+    })?;
+    let spans = extent.spans.iter().flat_map(|s| [s.low, s.high, s.median, s.gain, s.gap]);
+    let fields = PyDict::new(py);
+    fields.set_item("columns", &noise.columns[..noise.columns.len() - errors.columns()])?;
+    fields.set_item("log_scales", Lookup(noise.log_scales))?;
+    fields.set_item("scores", into_matrix(py, noise.scores, errors.columns())?)?;
+    fields.set_item("spans", into_matrix(py, collected(spans)?, 5)?)?;
+    fields.set_item("centres", into_matrix(py, extent.centres, shares.len())?)?;
+    fields.set_item("radius", extent.radius)?;
+    Ok(fields)
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(calibrate, module)?)?;
+    module.add_class::<Extent>()
+}
