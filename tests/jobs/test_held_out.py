@@ -138,3 +138,13 @@ def test_a_copy_that_cannot_be_fitted_costs_only_its_picture():
     with pytest.warns(UserWarning, match="lacks held-out rows"):
         (ax,) = plot.summary(network, X[:11], NOISE[:11], figure=Figure())
     assert ax.get_title() == "Training"
+
+
+def test_the_most_important_column_is_drawn_first():
+    frame = pl.DataFrame(X, ["a", "$b$", "c"])
+    network = GRNNRegressor().fit(frame, 3 * X[:, 1] + X[:, 2])
+    ax = plot.summary(network, frame, figure=Figure())[-1]
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["$b$", "c", "a"]
+    assert [bar.get_width() for bar in ax.patches] == approx(
+        network.feature_importances_[[1, 2, 0]]
+    )

@@ -95,9 +95,8 @@ def test_held_out_rows_stay_out_of_training():
     noise = pl.DataFrame(random.normal(size=(600, 40)).astype(np.float32))
     noise.with_columns(y=np.arange(600) // 300).write_parquet("noise.parquet")
     settings = "--set early_stopping=false --set learning_rate_init=0.03 --set max_iter=30"
-    text = ok(
-        f"fit mlp-classifier noise.parquet --target y {settings} --on-disk --holdout 0.25 --cv 3 -o model"
-    )
+    settings += " --on-disk --holdout 0.25 --cv 3"
+    text = ok(f"fit mlp-classifier noise.parquet --target y {settings} -o model")
     assert text.count("no better than") == 2 and "Rows: 450" in text and "Rows: 150" in text
     network = classicnets.load("model").estimator_
     assert network.t_ == 450 * network.n_iter_ and network.coefs_[0].dtype == np.float32

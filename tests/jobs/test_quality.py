@@ -5,7 +5,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from command_line import folder, ok, plants, small_blocks, write  # noqa: F401
+from command_line import folder, ok, plants, refused, small_blocks, write  # noqa: F401
 from pytest import approx
 from scipy.special import expit, softmax
 from sklearn import metrics
@@ -212,13 +212,24 @@ def test_a_network_without_probabilities_has_the_other_figures():
 
 
 def test_an_empty_answer_is_wrong():
-    measures, truth = ClassMeasures(["a", "b"]), pl.Series(["a", "b", "a"])
-    given = pl.Series(["a", "b", None])
-    measures.take(ClassAnswers(truth, given, measures.labels, np.array([0, 1, 0]), None))
-    report = measures.report()
+    ok("fit hamming - --target name -o model", "code,name\n0000,a\n0011,b\n")
+    rows = "code,name\n0000,a\n0011,b\n1100,a\n"
+    assert json.loads(ok("evaluate model - --json", rows))["accuracy"] == 1
+    report = json.loads(ok("evaluate model - --json --max-distance 1", rows))
     assert (report["accuracy"], report["unanswered"]) == (2 / 3, 1)
     assert report["confusion_matrix"] == [[1, 0], [0, 1]] and report["classes"][0]["recall"] == 0.5
-    assert "no answer for 1 row." in verdicts(measures)
+    assert "no answer for 1 row." in report["verdicts"][-1]
+
+
+@pytest.mark.parametrize("targets", [["mass"], ["mass", "width"]])
+def test_the_intervals_measured_are_the_models_own(targets):
+    ok(f"fit grnn plants.csv --target {','.join(targets)} --columns sown,colour -o model")
+    (new := plants(300, seed=1)).write_csv("new.csv")
+    report, truth = json.loads(ok("evaluate model new.csv --json")), new[targets].to_numpy()
+    low, high = np.reshape(classicnets.load("model").predict_interval(new), (2, 300, -1))
+    assert report["interval_coverage"] == approx(((low <= truth) & (truth <= high)).mean())
+    assert report["interval_width"] == approx((high - low).mean())
+    assert "--max-distance" in refused("evaluate model new.csv --max-distance 1")
 
 
 def test_very_many_labels_are_not_listed():

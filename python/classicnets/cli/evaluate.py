@@ -20,6 +20,7 @@ from classicnets.cli.progress import row_progress
     help="The column with the right answers, if it is not named as in training.",
 )
 @options.as_json
+@options.matching
 @options.column_list("--keep", "Copy these columns, such as identifiers, to the rejects.")
 @options.missing
 @options.model_columns
@@ -30,6 +31,7 @@ def evaluate(
     account: Account,
     target: tuple[str, ...],
     as_json: bool,
+    asked: dict[str, Any],
     jobs: int | None,
     **_: Any,
 ) -> None:
@@ -46,6 +48,8 @@ def evaluate(
     """
     job = account.job(jobs)
     with row_progress() as progress:
-        report = account.results["quality"] = replace(job, progress=progress).evaluate(target)
+        report = account.results["quality"] = replace(job, progress=progress).evaluate(
+            target, asked
+        )
     account.conclude()
     reports.show([reports.as_json(report)] if as_json else reports.quality_lines(report))

@@ -150,6 +150,22 @@ model_columns = column_list(
 )
 
 
+def matching(command: Command) -> Command:
+    near = asking(
+        "--max-distance",
+        type=click.IntRange(0),
+        metavar="N",
+        help="Hamming: leave the answer empty if the pattern differs in more positions than this.",
+    )
+    clear = asking(
+        "--min-margin",
+        type=click.IntRange(0),
+        metavar="N",
+        help="Hamming: leave it empty unless the runner-up is at least this much further away.",
+    )
+    return near(clear(command))
+
+
 def keeping(command: Command) -> Command:
     """Add the options that copy the input's columns to the output."""
     command = click.option(

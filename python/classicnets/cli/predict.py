@@ -30,18 +30,7 @@ from classicnets.cli.progress import row_progress
     help="Add the K training rows that carry most of each answer, and their shares.",
 )
 @options.asking("--score", is_flag=True, help="Add a PNN's log_density. Low values are novel.")
-@options.asking(
-    "--max-distance",
-    type=click.IntRange(0),
-    metavar="N",
-    help="Hamming: leave the answer empty if the pattern differs in more positions than this.",
-)
-@options.asking(
-    "--min-margin",
-    type=click.IntRange(0),
-    metavar="N",
-    help="Hamming: leave it empty unless the runner-up is at least this much further away.",
-)
+@options.matching
 @options.keeping
 @options.missing
 @options.model_columns

@@ -126,7 +126,7 @@ def _figure_lines(report: dict[str, Any]) -> list[str]:
     baseline, deviations = report.get("baseline", {}), report.get("deviations", {})
     shown = {
         key: f"{figure_name(key)}: {_figure(value)}"
-        + (f" ± {deviations[key]:.2g}" if key in deviations else "")
+        + (f" ± {float(_figure(deviations[key], 2)):g}" if key in deviations else "")
         for key, value in report.items()
         if isinstance(value, int | float) and key not in _IN_OTHER_WORDS
     }

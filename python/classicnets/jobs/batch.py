@@ -131,13 +131,13 @@ class Job:
             kept = self.kept.columns(batch.block, batch.kept, answers, typed=writer.is_typed)
             yield pl.DataFrame([*kept, *answers])
 
-    def evaluate(self, targets: Sequence[str] = ()) -> Report:
-        quality = quality_of(self.scorer)
+    def evaluate(self, targets: Sequence[str] = (), asked: Mapping[str, Any] = {}) -> Report:
+        answerer, quality = Answerer(self.scorer, asked), quality_of(self.scorer, asked)
         # The quality asks the network for itself, and could not go on past a row that it refuses.
         needs_answers = self.options.keeps_bad_rows or self.measures_spread
         batches = self.batches(1, targets if targets or quality.needs_targets else None)
         with read_ahead(batches) as ready:
-            for scored in self.scored(ready, Answerer(self.scorer) if needs_answers else None):
+            for scored in self.scored(ready, answerer if needs_answers else None):
                 quality.add(scored.rows, scored.block, scored.batch.targets)
         if not self.tally.scored:
             self.rules.judge(self.tally, self.scorer)

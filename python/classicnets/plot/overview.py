@@ -46,7 +46,7 @@ def draw(model: Any, X: Any, y: Any, trial: Trial | None, figure: Figure | None)
     own = registry.of(network).hook("plots", "summary")
     parts: Summary = own(model, X, y) if own else Summary().with_regions(model, X, y)
     panels = parts.panels + (quality.panels(trial) if trial else [])
-    if (shares := getattr(network.model_, "importances", None)) is not None:
+    if (shares := network.model_.importances) is not None:
         panels.append(partial(_importances, inputs.column_names(network.model_), shares))
     if not panels:
         raise ValueError("The model was given its weights, so there is no fit to sum up.")
@@ -75,6 +75,7 @@ def draw(model: Any, X: Any, y: Any, trial: Trial | None, figure: Figure | None)
 def _importances(names: list[str], shares: Array, *, ax: Axes) -> Axes:
     order = np.argsort(-shares, kind="stable")[:_MOST_COLUMNS_SHOWN]
     style.bars(ax, [names[at] for at in order], shares[order])
+    ax.locator_params("x", nbins=5)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     some = f": the first {len(order)} of {len(names):,}" * (len(order) < len(names))
     ax.set(title=f"Importance of the columns{some}", xlabel="share")

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,8 +37,8 @@ class Quality:
     # Takes in `answers`, and has the figures.
     measures: Any
 
-    def __init__(self, scorer: Scorer) -> None:
-        self._scorer, self._without_target = scorer, 0
+    def __init__(self, scorer: Scorer, asked: Mapping[str, Any]) -> None:
+        self._scorer, self._asked, self._without_target = scorer, asked, 0
         # About how many numbers a row's answer takes.
         self._width = 1
 
@@ -71,14 +71,15 @@ class Quality:
 
     def _outputs(self, rows: Any, block: Block, options: dict[str, Any]) -> Outputs:
         scorer = self._scorer
-        request = Request(scorer.trained.parameters, options)
+        request = Request(scorer.trained.parameters, {**self._asked, **options})
         with located(block, scorer.input_names):
             return scorer.model.output_columns(rows, request, scorer.call)
 
 
-def quality_of(scorer: Scorer) -> Quality:
+def quality_of(scorer: Scorer, asked: Mapping[str, Any] = {}) -> Quality:
+    """`asked` has the output options that change a model's answers."""
     measures = {"labels": _ClassQuality, "values": _RegressionQuality, None: _OwnQuality}
-    return measures[scorer.trained.kind.target](scorer)
+    return measures[scorer.trained.kind.target](scorer, asked)
 
 
 def _taken(rows: Any, which: Array | slice) -> Any:
@@ -86,8 +87,8 @@ def _taken(rows: Any, which: Array | slice) -> Any:
 
 
 class _ClassQuality(Quality):
-    def __init__(self, scorer: Scorer) -> None:
-        super().__init__(scorer)
+    def __init__(self, scorer: Scorer, asked: Mapping[str, Any]) -> None:
+        super().__init__(scorer, asked)
         classes = scorer.model.labels
         self._known = cells.tidy(
             labels.label_series(np.array([], int) if classes is None else classes)
@@ -127,10 +128,10 @@ def _value(label: str) -> str:
 
 
 class _RegressionQuality(Quality):
-    def __init__(self, scorer: Scorer) -> None:
-        super().__init__(scorer)
+    def __init__(self, scorer: Scorer, asked: Mapping[str, Any]) -> None:
+        super().__init__(scorer, asked)
         self.measures = ValueMeasures()
-        self._is_bounded = getattr(scorer.model, "most_coverage", 0) >= COVERAGE
+        self._is_bounded = scorer.model.most_coverage >= COVERAGE
 
     def _lacks_target(self, block: Block, targets: Sequence[int]) -> Array:
         return np.isnan(real_targets(block, targets)).sum(axis=1) > 0
@@ -174,8 +175,8 @@ class _OwnMeasures:
 class _OwnQuality(Quality):
     needs_targets = False
 
-    def __init__(self, scorer: Scorer) -> None:
-        super().__init__(scorer)
+    def __init__(self, scorer: Scorer, asked: Mapping[str, Any]) -> None:
+        super().__init__(scorer, asked)
         self.measures = _OwnMeasures()
 
     def _answers(self, rows: Any, block: Block, targets: Sequence[int]) -> Any:
