@@ -4,6 +4,7 @@ import re
 
 import mixed
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from command_line import folder, ok, refused, small_blocks  # noqa: F401
@@ -180,3 +181,14 @@ def test_bad_requests_are_refused_and_nothing_is_lost(folder):  # noqa: F811
         classicnets.report(SOM, TABLE, [1, 2, 3])
     with pytest.raises(TypeError, match="classicnets network"):
         classicnets.report(TABLE, TABLE)
+
+
+def test_bands_cut_by_pandas_are_categories():
+    frame = INPUTS.to_pandas()
+    frame["band"] = pd.cut(frame["age"], [0, 40, 100])
+    som = classicnets.SOM((3, 3)).fit(frame[["spend", "band"]])
+    for model in (SOM, som):
+        data = data_of(classicnets.report(model, frame).html)
+        counts = {level["name"]: level["counts"][-1] for level in layer(data, "band")["levels"]}
+        assert counts == frame["band"].astype(str).value_counts().to_dict()
+    assert data["hits"][:9] == som.hits(frame[["spend", "band"]]).ravel().tolist()

@@ -16,7 +16,7 @@ import classicnets
 TRAIN, TEST = customers(), customers(300, seed=1)
 INPUTS = ["age", "spend", "plan"]
 PNN = classicnets.PNNClassifier().fit(TRAIN[INPUTS], TRAIN["left"])
-WARNING = "These are not held-out figures"
+WARNING = "Do not take these for held-out figures"
 
 
 def test_a_classifier_stands_beside_the_constant_with_its_surest_mistakes():

@@ -13,11 +13,13 @@ from classicnets.jobs import columns, inference, selection
 from classicnets.jobs.scorer import Scorer
 from classicnets.tables.dtypes import is_plain
 from classicnets.tables.reading import Block, cells
+from classicnets.tables.reading.table import keys
 from classicnets.toolkits.page import LONGEST_TEXT, Column, shown
 
 # In a list of rows. The first few that the model does not use may well tell which row it is.
 MOST_LISTED, _FIRST_OTHERS = 40, 8
 _MICROSECONDS_A_DAY = 86_400e6
+_NESTED = "each cell holds several values"
 _IDENTIFIES = "it is an identifier or free text"
 # Whole numbers that a map is given as y are classes, if there are no more than this.
 _MOST_CLASSES = 20
@@ -67,12 +69,17 @@ class BlockRows:
     names_file: bool
 
     def values(self) -> Iterator[tuple[Column, Array]]:
+        # The model has read its own columns, so they cannot fail. One call for all is faster.
+        own = {at: c.kind for at, c in self.columns.items() if c.role == "input" and c.kind}
+        typed = dict(zip(own, columns.typed(self.block, list(own), list(own.values())), strict=True))
         for at, column in self.columns.items():
             try:
                 if column.kind is None and not column.left_out:
                     _settle(column, self.block, at)
                 if column.kind and not column.left_out:
-                    yield column, _values(column, self.block, at)
+                    if at not in typed:
+                        (typed[at],) = columns.typed(self.block, [at], [column.kind])
+                    yield column, _values(column, typed[at])
             except _Unfit as error:
                 column.left_out = str(error)
             except inference.FreeTextError:
@@ -90,7 +97,7 @@ class BlockRows:
         if self.names_file:
             heading, place = "file", f"{shown(block.table.source)}: " + place
         names = distinct([heading, *(self.columns[at].name for at in listed)])
-        texts = [place, *(_text(block[at].gather(chosen)) for at in listed)]
+        texts = [place, *_texts(block.frame.select(keys(listed))[chosen])]
         return pl.DataFrame(dict(zip(names, texts, strict=True)))
 
 
@@ -100,6 +107,8 @@ class _Unfit(Exception):
 
 def _settle(column: Column, block: Block, at: int) -> None:
     """Find the kind of a column that the model does not know, as `fit` would."""
+    if block[at].dtype.is_nested():
+        raise _Unfit(_NESTED)
     reason = selection.left_out(block, [at], (), 1, are_patterns=False).get(at)
     if reason == selection.EMPTY:
         return
@@ -111,11 +120,9 @@ def _settle(column: Column, block: Block, at: int) -> None:
         column.kind = "category"
 
 
-def _values(column: Column, block: Block, at: int) -> Array:
-    assert column.kind
-    if column.kind not in ("number", "date", "duration", "flag", "category"):
-        raise _Unfit("its cells are lists or patterns")
-    (typed,) = columns.typed(block, [at], [column.kind])
+def _values(column: Column, typed: pl.Series) -> Array:
+    if column.kind == "vector":
+        raise _Unfit(_NESTED)
     if column.kind in ("flag", "category"):
         return _codes(typed, column.levels)
     if typed.dtype == pl.Time:
@@ -141,14 +148,25 @@ def _codes(typed: pl.Series, levels: dict[str, int]) -> Array:
     return text.replace_strict(counts["text"], codes, return_dtype=pl.Float64).to_numpy()
 
 
-def _text(column: pl.Series) -> pl.Series:
-    if column.dtype.is_float():
-        column = column.cast(pl.Float64)
-        column = column.round(2).zip_with(column.abs() >= 1e4, column.round_sig_figs(6))
-    if not is_plain(column):
-        column = pl.Series([None if cell is None else str(cell) for cell in column.to_list()])
-    text = cells.tidy(column).fill_null("")
-    if column.dtype == pl.Datetime:
-        text = text.str.replace(r"( 00:00:00)?\.0+$", "")
-    is_long = text.str.len_chars() > LONGEST_TEXT
-    return (text.str.head(LONGEST_TEXT) + "…").zip_with(is_long, text) if is_long.any() else text
+def as_text(column: pl.Series) -> pl.Series:
+    """For cells that Polars cannot spell."""
+    return pl.Series(column.name, [None if c is None else str(c) for c in column.to_list()], pl.String)
+
+
+def _texts(frame: pl.DataFrame) -> pl.DataFrame:
+    """In one query, since one for each column of each block would take most of a report's time."""
+    nested = [as_text(column) for column in frame if not is_plain(column)]
+    number, text = pl.selectors.float().as_expr().cast(pl.Float64).fill_nan(None), pl.all()
+    rounded = pl.when(number.abs() >= 1e4).then(number.round(2)).otherwise(number.round_sig_figs(6))
+    cut = pl.when(text.str.len_chars() > LONGEST_TEXT).then(text.str.head(LONGEST_TEXT) + "…")
+    return (
+        frame.lazy()
+        .with_columns(nested)
+        .with_columns(
+            rounded.cast(pl.String).str.strip_suffix(".0"),
+            pl.selectors.datetime().cast(pl.String).str.replace(r"( 00:00:00)?\.0+$", ""),
+        )
+        .cast(pl.String)
+        .select(cut.otherwise(text))
+        .collect(engine="in-memory")
+    )

@@ -15,6 +15,7 @@ from classicnets.jobs import columns
 from classicnets.jobs.batch import Job
 from classicnets.jobs.scorer import Encoded, Scorer
 from classicnets.report_page.page import Page
+from classicnets.report_page.rows import as_text
 from classicnets.tables.reading import Block, FrameTable, RecordTable, Table, block_rows
 from classicnets.tables.reading.table import counted
 from classicnets.tables.streaming import read_ahead
@@ -32,6 +33,8 @@ def of_files(job: Job, targets: Sequence[str], rows: int) -> str:
 
 
 def of_memory(scorer: Scorer, X: Any, y: Any, rows: int) -> str:
+    if hasattr(X, "dask"):
+        raise TypeError("X is a Dask collection. Compute it, or give its files to the command line.")
     page, surprises, schema = Page(scorer, rows), Surprises(), scorer.schema
     if (table := scorer.table_of(X)) is None:
         matrix, whole = _of_array(scorer, X, surprises)
@@ -69,7 +72,10 @@ def _part(rows: Any, part: slice) -> Any:
 
 
 def _whole(table: Table) -> Block:
-    return next(table.blocks(table.every_column()))
+    block = next(table.blocks(table.every_column()))
+    # Such as the intervals that pandas.cut gives.
+    objects = [as_text(column) for column in block.frame if column.dtype == pl.Object]
+    return replace(block, frame=block.frame.with_columns(objects)) if objects else block
 
 
 def _of_array(scorer: Scorer, X: Any, surprises: Surprises) -> tuple[Encoded, Block]:
@@ -93,6 +99,8 @@ def _of_targets(y: Any, names: tuple[str, ...]) -> Table:
     if hasattr(y, "to_frame"):
         return FrameTable(y.to_frame(y.name or next(iter(names), "y")))
     values = np.asarray(y, object if isinstance(y, list) else None)
+    if values.ndim not in (1, 2):
+        raise ValueError(f"y must name a column or have an entry for each row, not be {y!r:.60}.")
     parts = [values] if values.ndim == 1 else list(values.T)
     if len(names) != len(parts):
         names = ("y",) if len(parts) == 1 else tuple(f"y{at}" for at in range(len(parts)))
