@@ -67,10 +67,13 @@ def test_an_outlier_costs_the_other_cells_no_digits():
 
 
 @pytest.mark.usefixtures("small_blocks")
-def test_files_and_blocks_give_what_a_frame_does():
+def test_files_and_blocks_give_what_a_frame_does(folder):  # noqa: F811
     TABLE[:150].write_csv("a.csv")
     TABLE[150:].select(reversed(TABLE.columns)).write_parquet("b.parquet")
-    found, right = data_of(written("a.csv b.parquet")), data_of(classicnets.report(SOM, TABLE).html)
+    found, right = (
+        data_of(written(f"'{folder}/a.csv' '{folder}/b.parquet'")),
+        data_of(classicnets.report(SOM, TABLE).html),
+    )
     assert (found["columns"], found["hits"]) == (approximately(right["columns"]), right["hits"])
     assert [row[:1] + row[2:] for row in found["rows"]] == [
         row[:1] + row[2:] for row in right["rows"]

@@ -30,6 +30,8 @@ def test_a_classifier_stands_beside_the_constant_with_its_surest_mistakes():
     worst = np.argsort(-np.abs(chances - truth), kind="stable")[:4]
     assert [row[-1] for row in table_in(page, "mistakes")] == TEST["remark"][worst].to_list()
     assert page.count("<circle") == len(np.unique(np.floor(10 * chances)))
+    ranked = re.findall(r"(\w+) [<\d.]+%", text_of(page.split('<table class="bars">')[1]))[:3]
+    assert ranked == [INPUTS[at] for at in np.argsort(-PNN.feature_importances_)]
     assert WARNING not in page and "only if it was not trained on any of these" in page
 
 
@@ -46,6 +48,7 @@ def test_a_regression_from_files_lists_each_targets_largest_errors():
     listed = re.findall(r"private remark \d+", page)
     assert listed == known["remark"][np.argsort(-errors, axis=0)[:3].T.ravel()].to_list()
     assert f"right answer: {len(TEST) - len(known)} rows" in text_of(page)
+    assert table_in(page, "figures")[3][0].startswith("Coverage of 90% intervals")
     assert page.count('class="dots"') == 2 * len(known)
 
     page = ok("report model test.csv --rows 0 -o -")

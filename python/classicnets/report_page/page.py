@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import os
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
@@ -23,9 +24,11 @@ from classicnets.toolkits.page import Section, Subject
 
 class Page:
     def __init__(self, scorer: Scorer, rows: int, files: Sequence[str] = ()) -> None:
-        """`files` are the names to show for the table."""
+        """`files` are the table's paths. The page keeps the folder that they share to itself."""
+        self._folder = os.path.join(os.path.dirname(os.path.commonprefix(files)), "")
+        files = [path.removeprefix(self._folder) for path in files]
         self._scorer, self._files, self._count = scorer, files, 0
-        self._columns = table_rows.Columns(scorer, is_discreet=not rows, names_files=len(files) > 1)
+        self._columns = table_rows.Columns(scorer, is_discreet=not rows)
         kind, names = scorer.trained.kind, scorer.schema.names
         source = page.shown(files[0]) if len(files) == 1 else "the table"
         self._subject = Subject(scorer.model, source, names, self._columns.known, rows, scorer.call)
@@ -43,7 +46,8 @@ class Page:
             return
         self._count += len(block)
         columns = self._columns.of(block, inputs, targets)
-        rows = table_rows.BlockRows(block, encoded, targets, columns, self._columns.names_files)
+        file = block.table.source.removeprefix(self._folder) if len(self._files) > 1 else None
+        rows = table_rows.BlockRows(block, encoded, targets, columns, file)
         for author in self._authors:
             author.add(rows)
 

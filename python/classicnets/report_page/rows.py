@@ -28,9 +28,8 @@ _MOST_CLASSES = 20
 class Columns:
     """Those of all the files, by name."""
 
-    def __init__(self, scorer: Scorer, *, is_discreet: bool, names_files: bool) -> None:
+    def __init__(self, scorer: Scorer, *, is_discreet: bool) -> None:
         self.known: dict[str, Column] = {}
-        self.names_files = names_files
         self._scorer, self._is_discreet = scorer, is_discreet
 
     def of(self, block: Block, inputs: Sequence[int], targets: Sequence[int]) -> dict[int, Column]:
@@ -66,12 +65,15 @@ class BlockRows:
     encoded: Any
     targets: Sequence[int]
     columns: Mapping[int, Column]
-    names_file: bool
+    # What to call the block's file, if there are several.
+    file: str | None
 
     def values(self) -> Iterator[tuple[Column, Array]]:
         # The model has read its own columns, so they cannot fail. One call for all is faster.
         own = {at: c.kind for at, c in self.columns.items() if c.role == "input" and c.kind}
-        typed = dict(zip(own, columns.typed(self.block, list(own), list(own.values())), strict=True))
+        typed = dict(
+            zip(own, columns.typed(self.block, list(own), list(own.values())), strict=True)
+        )
         for at, column in self.columns.items():
             try:
                 if column.kind is None and not column.left_out:
@@ -92,10 +94,10 @@ class BlockRows:
         block, others = self.block, [at for at, c in self.columns.items() if c.role == "other"]
         inputs = [at for at, column in self.columns.items() if column.role == "input"]
         wanted = list(dict.fromkeys([*self.targets, *others[:_FIRST_OTHERS], *inputs, *others]))
-        listed = sorted(wanted[:MOST_LISTED])
+        listed = sorted(wanted) if len(wanted) <= MOST_LISTED else wanted[:MOST_LISTED]
         heading, place = block.table.row_word, block.places.gather(chosen).cast(pl.String)
-        if self.names_file:
-            heading, place = "file", f"{shown(block.table.source)}: " + place
+        if self.file:
+            heading, place = "file", f"{shown(self.file)}: " + place
         names = distinct([heading, *(self.columns[at].name for at in listed)])
         texts = [place, *_texts(block.frame.select(keys(listed))[chosen])]
         return pl.DataFrame(dict(zip(names, texts, strict=True)))
@@ -150,7 +152,9 @@ def _codes(typed: pl.Series, levels: dict[str, int]) -> Array:
 
 def as_text(column: pl.Series) -> pl.Series:
     """For cells that Polars cannot spell."""
-    return pl.Series(column.name, [None if c is None else str(c) for c in column.to_list()], pl.String)
+    return pl.Series(
+        column.name, [None if c is None else str(c) for c in column.to_list()], pl.String
+    )
 
 
 def _texts(frame: pl.DataFrame) -> pl.DataFrame:

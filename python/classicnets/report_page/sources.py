@@ -1,6 +1,5 @@
 """A page from files, or from a table in memory."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -24,7 +23,7 @@ from classicnets.tables.streaming import read_ahead
 def of_files(job: Job, targets: Sequence[str], rows: int) -> str:
     """Without `targets`, those of training count if the files have them."""
     names = ["standard input" if each.path == "-" else each.path for each in job.paths]
-    page = Page(job.scorer, rows, list(map(os.path.basename, names)))
+    page = Page(job.scorer, rows, names)
     with read_ahead(job.batches(1, targets=targets, as_it_is=True)) as ready:
         for scored in job.scored(ready, None):
             page.add(scored.block, scored.rows, scored.batch.inputs, scored.batch.targets)
@@ -34,7 +33,9 @@ def of_files(job: Job, targets: Sequence[str], rows: int) -> str:
 
 def of_memory(scorer: Scorer, X: Any, y: Any, rows: int) -> str:
     if hasattr(X, "dask"):
-        raise TypeError("X is a Dask collection. Compute it, or give its files to the command line.")
+        raise TypeError(
+            "X is a Dask collection. Compute it, or give its files to the command line."
+        )
     page, surprises, schema = Page(scorer, rows), Surprises(), scorer.schema
     if (table := scorer.table_of(X)) is None:
         matrix, whole = _of_array(scorer, X, surprises)

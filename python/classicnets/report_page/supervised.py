@@ -122,10 +122,9 @@ class Supervised:
         }
 
     def _importances(self) -> list[Section]:
-        if (shares := getattr(self._scorer.model, "importances", None)) is None:
+        if (shares := self._scorer.model.importances) is None:
             return []
         order, names = np.argsort(-shares, kind="stable"), self._scorer.schema.names
         bars = [(names[at], float(shares[at])) for at in order[:_MOST_IMPORTANCES]]
-        if len(rest := order[_MOST_IMPORTANCES:]):
-            bars.append((f"({len(rest):,} more, together)", float(shares[rest].sum())))
-        return [Section("report_page/importances.html", "", {"bars": bars})]
+        rest = shares[order[_MOST_IMPORTANCES:]].tolist()
+        return [Section("report_page/importances.html", "", {"bars": bars, "rest": rest})]

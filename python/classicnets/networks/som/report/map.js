@@ -10,12 +10,13 @@ const positions = Array.from({ length: UNITS }, (_, unit) => {
   const [row, column] = [Math.floor(unit / WIDTH), unit % WIDTH];
   return page.hexagonal ? [column + (row % 2) / 2, row * Math.sqrt(0.75)] : [column, row];
 });
-const mostHits = occupied.reduce((most, unit) => Math.max(most, page.hits[unit]), 1);
+// A cell of this many rows has its full size. By the very fullest, all others could be specks.
+const manyHits = Float64Array.from(occupied, (unit) => page.hits[unit]).sort()[Math.floor(0.9 * occupied.length)];
 
 let layer, view;
 let chosen = null;
 // Where the arrow keys go on from.
-let cursor = occupied[0];
+let cursor = occupied[0] ?? 0;
 
 function outline(unit, size = 1) {
   const [x, y] = positions[unit];
@@ -32,7 +33,7 @@ function paint() {
   cells.forEach((cell, unit) => {
     const hits = page.hits[unit];
     const colour = hits || view.reachesEmpty ? view.colour(unit) : null;
-    const size = isSized ? Math.max(Math.sqrt(hits / mostHits), 0.2) : 1;
+    const size = isSized ? Math.min(Math.max(Math.sqrt(hits / manyHits), 0.2), 1) : 1;
     cell.setAttribute("d", outline(unit, hits ? size : 0.72));
     cell.setAttribute("class", hits ? "" : colour ? "empty tinted" : "empty");
     cell.style.fill = hits ? colour ?? UNKNOWN : "";
