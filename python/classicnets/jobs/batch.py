@@ -152,8 +152,10 @@ class Job:
         """
         schema = self.scorer.schema
         known = [*(self.columns or schema.known_names()), *self.kept.lists, *(targets or ())]
-        # A few short cells can stand for many features or many probabilities.
-        size = 4 * block_rows(self.scorer.recipe.width + answer_width)
+        # A few short cells can stand for many probabilities, or features that are all made at once.
+        recipe = self.scorer.recipe
+        width = len(recipe.levels) if self.scorer.model.reads_rows else recipe.width
+        size = 4 * block_rows(width + answer_width)
         sizes, done = file_sizes(self.paths), 0
         total = self.size or sum(sizes) * all(sizes)
         for path, own in zip(self.paths, sizes, strict=True):
