@@ -59,7 +59,8 @@ def clusters(
     pieces = regions(geometry, rows, min(max(count, 2 * most), int(is_occupied.sum())), call)
     means, spreads = _normalised(rows)
     units = _Clouds(rows.counts[is_occupied], means[is_occupied], spreads[is_occupied] ** 2)
-    cutter = _Cutter(units, pieces[is_occupied], call)
+    pieces = pieces[is_occupied]
+    cutter = _Cutter(units, units.refined(pieces, pieces * 0, call), call)
     found, curve = cutter.chosen(most) if isinstance(wanted, str) else (cutter.cut(most), None)
     nearest = np.cumsum(is_occupied) - 1
     if not is_occupied.all():

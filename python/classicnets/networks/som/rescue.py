@@ -9,7 +9,6 @@ import numpy as np
 from classicnets.core.calls import Call
 from classicnets.core.profile import spread_ranks
 from classicnets.core.state import Array, State
-from classicnets.networks.som.clustering import APART
 from classicnets.networks.som.geometry import Geometry
 from classicnets.networks.som.rows import Rows
 
@@ -17,6 +16,9 @@ _SAMPLE_ROWS, _SAMPLE_CELLS = 1 << 15, 1 << 21
 # The worst-fitted rows, which are tried as the middle of a group, and the most tries.
 _SEEDS, _TRIES = 256, 16
 _FEWEST_ROWS = 5
+# From the edge of the other rows to a group's mean, in its standard deviations. A tail cut from a
+# normal distribution has about 1.5, and a half of a uniform one 2.3.
+_GAP = 2.8
 # On a moved unit's mass, or `partial_fit` would draw it back among its neighbours.
 _ANCHOR = 1e6
 
@@ -73,7 +75,10 @@ def _lie_apart(group: Array, others: Array) -> bool:
     if len(group) < _FEWEST_ROWS or len(others) < 3:
         return False
     way = group.mean(axis=0) - others.mean(axis=0)
-    length = np.linalg.norm(way)
-    along = sum(np.einsum("nf,f->n", side, way / (length or 1)).var() for side in (group, others))
+    length = float(np.linalg.norm(way))
+    own, other = (np.einsum("nf,f->n", side, way / (length or 1)) for side in (group, others))
+    # In many dimensions, the means of a few rows lie this far apart by chance.
     chance = sum(side.var(axis=0, ddof=1).sum() / len(side) for side in (group, others))
-    return bool(length**2 - chance > 2 * APART**2 * along)
+    # The others may be several groups, so only their near edge counts.
+    gap = np.sqrt(max(length**2 - chance, 0)) - (np.quantile(other, 0.85) - other.mean())
+    return bool(gap > _GAP * own.std(ddof=1))
