@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut, Range};
 
+use bytemuck::Pod;
 use memmap2::MmapMut;
 
 use crate::error::{Error, Result, filled, headroom, require};
@@ -217,41 +218,37 @@ impl<T> DerefMut for Aligned<T> {
     }
 }
 
-/// Whole numbers that are read at random, on huge pages where the system has them. Otherwise each
+/// Values that are read at random, on huge pages where the system has them. Otherwise each
 /// read would miss the cache twice, once for the address.
 pub struct Pages<T> {
     map: MmapMut,
-    len: usize,
     values: std::marker::PhantomData<T>,
 }
 
-impl<T: Copy + Into<u64>> Pages<T> {
+impl<T: Pod> Pages<T> {
     pub fn zeroed(len: usize) -> Result<Self> {
         let refusal = Error::OutOfMemory { bytes: len as f64 * size_of::<T>() as f64 };
-        let map =
-            MmapMut::map_anon(len.saturating_mul(size_of::<T>()).max(1)).map_err(|_| refusal)?;
+        let map = MmapMut::map_anon(len.saturating_mul(size_of::<T>())).map_err(|_| refusal)?;
         #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::HugePage);
         headroom::restore()?;
-        Ok(Self { map, len, values: std::marker::PhantomData })
+        Ok(Self { map, values: std::marker::PhantomData })
     }
 }
 
-impl<T> Deref for Pages<T> {
+impl<T: Pod> Deref for Pages<T> {
     type Target = [T];
 
     #[inline(always)]
     fn deref(&self) -> &[T] {
-        // SAFETY: the map starts on a page and holds `len` values, for which zeros are valid.
-        unsafe { std::slice::from_raw_parts(self.map.as_ptr().cast(), self.len) }
+        bytemuck::cast_slice(&self.map)
     }
 }
 
-impl<T> DerefMut for Pages<T> {
+impl<T: Pod> DerefMut for Pages<T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [T] {
-        // SAFETY: as in `deref`, and the map is borrowed for as long as the result.
-        unsafe { std::slice::from_raw_parts_mut(self.map.as_mut_ptr().cast(), self.len) }
+        bytemuck::cast_slice_mut(&mut self.map)
     }
 }
 

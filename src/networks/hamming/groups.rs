@@ -22,7 +22,7 @@ use crate::matrix::Pages;
 use crate::runtime::{Runtime, ranges};
 
 /// A search that finds nothing at the starts of long buckets reads ever more of them.
-const GLANCES: [usize; 4] = [Focus::ENOUGH, 1 << 10, 1 << 14, usize::MAX];
+const GLANCES: [usize; 4] = [1 << 6, 1 << 10, 1 << 14, usize::MAX];
 
 /// Each pattern's group. They are numbered in the order of their first patterns.
 pub fn groups(runtime: &Runtime, patterns: Codes, radius: usize) -> Result<Vec<i64>> {

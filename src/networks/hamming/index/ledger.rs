@@ -1,7 +1,7 @@
 //! When to build a segment's index: once the queries so far, with those at hand, would have repaid
 //! it. As with renting skis until the rent equals their price, that at most doubles the best cost.
 //!
-//! Nobody ever waits here. A caller that finds another building scans meanwhile, and a forked
+//! No search waits for a build. A caller that finds another building scans meanwhile, and a forked
 //! child that inherits a held lock can lose speed but not hang.
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
@@ -11,6 +11,7 @@ use super::design::{BUILD_WORK, Design, MOST_TABLES, Statistics};
 use super::lookup::SPECULATION;
 use super::{Index, STEPS};
 use crate::error::{Error, Result};
+use crate::frozen::folder::Folder;
 use crate::networks::hamming::segment::Segment;
 use crate::runtime::Runtime;
 
@@ -30,6 +31,8 @@ pub struct Ledger {
     /// The process in which a thread is reviewing, or zero.
     reviewer: AtomicU32,
     index: RwLock<Option<Arc<Index>>>,
+    /// Where the segment's arrays are shared, if they are.
+    folder: Option<Arc<Folder>>,
 }
 
 impl Ledger {
@@ -42,6 +45,7 @@ impl Ledger {
             unreviewed: AtomicU64::new(0),
             reviewer: AtomicU32::new(0),
             index: RwLock::new(None),
+            folder: Folder::current(),
         }
     }
 
@@ -101,7 +105,7 @@ impl Ledger {
             let room = runtime.room()? / 2.0;
             let fitting = better.into_iter().filter(|(_, design)| design.bytes <= room);
             if let Some((_, design)) = fitting.max_by(|a, b| a.0.total_cmp(&b.0)) {
-                self.adopt(Index::new(runtime, segment, design)?);
+                self.adopt(Index::new(runtime, segment, design, self.folder.as_deref())?);
             }
         }
         Ok(())

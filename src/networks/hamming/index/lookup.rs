@@ -20,8 +20,8 @@ use crate::runtime::Runtime;
 pub const SPECULATION: f64 = 1.0 / 16.0;
 /// A stage hands on about this many items at a time, whose cache lines the first two levels hold.
 const IN_FLIGHT: usize = 512;
-/// Buckets are fetched this far ahead of their turn.
-const AHEAD: usize = 16;
+/// Bounds and buckets are fetched this far ahead: as many misses as a core can have under way.
+const AHEAD: usize = 24;
 const ENTRIES_PER_CHECK: usize = 1 << 18;
 
 #[derive(Default, Clone, Copy, PartialEq)]
@@ -46,7 +46,7 @@ pub struct Focus<'a> {
 
 impl Focus<'_> {
     /// A search stops when it has found this many.
-    pub const ENOUGH: usize = 64;
+    pub const ENOUGH: usize = 16;
 }
 
 /// One query's progress. Patterns come in any order, and some of them twice.
@@ -93,8 +93,8 @@ impl Search {
 
     /// Closes a step. `taken` is the number of steps so far.
     #[inline(always)]
-    pub fn goes_on(&mut self, taken: usize, wanted: Wanted, is_focused: bool) -> bool {
-        if self.outcome == Outcome::Abandoned {
+    pub fn goes_on(&mut self, taken: usize, wanted: Wanted) -> bool {
+        if self.limit == 0 {
             return false;
         }
         if wanted.most > SHORT && (self.found.len() >= wanted.most || taken >= self.limit as usize)
@@ -104,13 +104,15 @@ impl Search {
             self.found.truncate(wanted.most);
             self.tighten(wanted);
         }
-        self.outcome = match () {
-            _ if taken >= self.limit as usize => self.outcome,
-            _ if is_focused && self.found.len() >= Focus::ENOUGH => Outcome::Partial,
-            _ if taken == STEPS => Outcome::Abandoned,
-            _ => return true,
-        };
-        false
+        if taken == STEPS && taken < self.limit as usize {
+            self.stop(Outcome::Abandoned);
+        }
+        taken < self.limit as usize
+    }
+
+    #[inline(always)]
+    fn stop(&mut self, outcome: Outcome) {
+        (self.outcome, self.limit) = (outcome, 0);
     }
 }
 
@@ -193,7 +195,7 @@ impl Step<'_> {
                 if !self.affords(&mut searches[query], expected) {
                     continue;
                 }
-                let (words, before) = (self.words(query), space.buckets.len());
+                let words = self.words(query);
                 let hash = table.hash.of(words);
                 reserve(&mut space.buckets, probes.ceil() as usize)?;
                 match changes {
@@ -201,9 +203,6 @@ impl Step<'_> {
                     _ => {
                         table.hash.buckets((fields, words), (hash, 0), changes, &mut space.buckets)
                     }
-                }
-                for &bucket in space.buckets[before..].iter().take(IN_FLIGHT) {
-                    prefetch(table.starts.as_ptr().wrapping_add(bucket as usize), 1);
                 }
                 space.askers.push((query, space.buckets.len()));
             }
@@ -222,14 +221,14 @@ impl Step<'_> {
     /// needs look cheaper than a scan. Those are taken to cost no less than this one.
     #[inline(always)]
     fn affords(&self, search: &mut Search, work: f64) -> bool {
-        let last = (search.limit as usize - 1).max(self.number);
+        let last = (search.limit as usize).max(self.number + 1) - 1;
         let later = self.work.get(last).map_or(f64::INFINITY, |all| all - self.work[self.number]);
         let spent = search.spent + work;
         let rest = later.max(work * (last - self.number) as f64);
         if spent > SPECULATION * self.budget && spent + rest > self.budget {
-            search.outcome = Outcome::Abandoned;
+            search.stop(Outcome::Abandoned);
         }
-        search.outcome != Outcome::Abandoned
+        search.limit > 0
     }
 
     /// Lists the buckets that are not empty, for the searches that can afford them, and counts them.
@@ -246,6 +245,8 @@ impl Step<'_> {
             spans.resize(spans.len() + more, Span::default());
         }
         let (starts, mut count, mut first) = (&*table.starts, 0, 0);
+        let fetch = |&bucket: &u32| prefetch(starts.as_ptr().wrapping_add(bucket as usize), 1);
+        buckets.iter().take(AHEAD).for_each(fetch);
         for &(query, end) in askers.iter() {
             let (search, before, mut entries) = (&mut searches[query], count, 0);
             let mut list = |span: Span| {
@@ -253,7 +254,8 @@ impl Step<'_> {
                 count += usize::from(span.start < span.end);
                 entries += (span.end - span.start) as usize;
             };
-            for &bucket in &buckets[first..end] {
+            for (at, &bucket) in (first..).zip(&buckets[first..end]) {
+                buckets.get(at + AHEAD).map(fetch);
                 let (start, end) = (starts[bucket as usize], starts[bucket as usize + 1]);
                 let span = Span { query: query as u32, start, end };
                 match self.focus {
@@ -284,14 +286,16 @@ impl Step<'_> {
         space: &mut Workspace,
     ) -> Result<()> {
         let Workspace { spans, passed, unchecked, .. } = space;
-        let (fields, entries, spans) = (&self.index.fields, table.entries(), &spans[..count]);
+        let (fields, entries, spans) = (&self.index.fields, &*table.entries, &spans[..count]);
         let fetch = |span: &Span| {
             // Four cache lines at most: the processor follows a longer run by itself.
             let bytes = (span.end - span.start).next_multiple_of(STRIDE as u32) as usize
                 * size_of::<Entry>();
             let start = entries.as_ptr().wrapping_add(span.start as usize).cast::<u8>();
-            for line in 0..4 {
-                prefetch(start.wrapping_add((64 * line).min(bytes - 1)), 1);
+            prefetch(start, 1);
+            prefetch(start.wrapping_add(63.min(bytes - 1)), 1);
+            if bytes > 64 {
+                prefetch(start.wrapping_add(127), bytes.min(192) - 64);
             }
         };
         spans.iter().take(AHEAD).for_each(fetch);
@@ -353,6 +357,9 @@ impl Step<'_> {
                 || self.window.is_removed(slot);
             if !is_needless {
                 search.offer(key(distance, self.window.index(slot) as u32), self.wanted)?;
+                if self.focus.is_some() && search.found.len() >= Focus::ENOUGH {
+                    search.stop(Outcome::Partial);
+                }
             }
         }
         Ok(())
@@ -379,7 +386,7 @@ impl Step<'_> {
 /// The starts of what lies before and after the skipped slots in a long bucket.
 fn focused(table: &Table, span: Span, focus: Focus, search: &mut Search) -> [Span; 2] {
     let skipped = &focus.skipped[span.query as usize];
-    let bucket = &table.entries()[span.start as usize..span.end as usize];
+    let bucket = &table.entries[span.start as usize..span.end as usize];
     let [low, high] = match skipped.len() > 1 {
         true => [skipped.start, skipped.end]
             .map(|slot| bucket.partition_point(|e| (e[2] as usize) < slot)),

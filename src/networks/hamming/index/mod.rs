@@ -24,6 +24,8 @@ pub use route::{BATCH, Lookup, Route};
 
 use super::segment::Segment;
 use crate::error::Result;
+use crate::frozen::Frozen;
+use crate::frozen::folder::Folder;
 use crate::kernels::simd::prefetch;
 use crate::matrix::Pages;
 use crate::runtime::{Runtime, ranges};
@@ -40,7 +42,7 @@ pub struct Index {
     design: Design,
     tables: Vec<Table>,
     /// Every slot's words, unless its fold says it all.
-    rows: Option<Pages<u64>>,
+    rows: Option<Frozen<u64>>,
 }
 
 /// A pattern's fold in two halves, then its slot: most candidates are ruled out where they lie.
@@ -54,9 +56,9 @@ fn fold_of(entry: &Entry) -> u64 {
 struct Table {
     hash: Hash,
     /// Where each bucket starts, and then where the last one ends.
-    starts: Pages<u32>,
+    starts: Frozen<u32>,
     /// By bucket, then by slot.
-    entries: Pages<u32>,
+    entries: Frozen<Entry>,
 }
 
 /// A part's hash is a sum of letters times their units, so a changed letter is one addition.
@@ -82,7 +84,12 @@ struct Letter {
 }
 
 impl Index {
-    fn new(runtime: &Runtime, segment: &Segment, design: Design) -> Result<Self> {
+    fn new(
+        runtime: &Runtime,
+        segment: &Segment,
+        design: Design,
+        folder: Option<&Folder>,
+    ) -> Result<Self> {
         const LANES_PER_TASK: usize = 512;
         let (fields, slots) = (segment.fields(), segment.slots);
         let (lanes, lane_len) = (slots.div_ceil(32), 32 * fields.words);
@@ -100,9 +107,10 @@ impl Index {
             },
         )?;
         let tables = runtime.map(work, design.parts.iter(), |part| {
-            Table::new(runtime, &fields, part, &rows[..slots * fields.words])
+            Table::new(runtime, &fields, part, &rows[..slots * fields.words], folder)
         })?;
-        Ok(Self { rows: (fields.words > 1).then_some(rows), fields, design, tables })
+        let rows = (fields.words > 1).then(|| Frozen::within(folder, rows));
+        Ok(Self { rows, fields, design, tables })
     }
 
     pub fn bytes(&self) -> usize {
@@ -112,12 +120,18 @@ impl Index {
 
 impl Table {
     /// A counting sort. Both passes miss the cache at every row, so they take a run at a time.
-    fn new(runtime: &Runtime, fields: &Fields, part: &Part, rows: &[u64]) -> Result<Self> {
+    fn new(
+        runtime: &Runtime,
+        fields: &Fields,
+        part: &Part,
+        rows: &[u64],
+        folder: Option<&Folder>,
+    ) -> Result<Self> {
         const RUN: usize = 64;
         let (hash, slots) = (Hash::new(fields, part), rows.len() / fields.words);
         let mut starts = Pages::<u32>::zeroed((1 << part.bits) + 2)?;
-        let mut entries = Pages::<u32>::zeroed(3 * (slots + STRIDE))?;
-        let (counts, sorted) = (&mut *starts, entries.as_chunks_mut::<3>().0);
+        let mut entries = Pages::<Entry>::zeroed(slots + STRIDE)?;
+        let (counts, sorted) = (&mut *starts, &mut *entries);
         let row = |slot: usize| &rows[slot * fields.words..][..fields.words];
         let mut cells = [0; RUN];
         for is_counting in [true, false] {
@@ -149,12 +163,11 @@ impl Table {
                 (1..counts.len()).for_each(|cell| counts[cell] += counts[cell - 1]);
             }
         }
-        Ok(Self { hash, starts, entries })
-    }
-
-    #[inline(always)]
-    fn entries(&self) -> &[Entry] {
-        self.entries.as_chunks().0
+        Ok(Self {
+            hash,
+            starts: Frozen::within(folder, starts),
+            entries: Frozen::within(folder, entries),
+        })
     }
 }
 

@@ -146,7 +146,7 @@ impl<'a> Route<'a> {
                 let step = Step { number, index, window, queries, wanted, focus, work, budget };
                 dispatch!(runtime.level, _simd => step.take(runtime, open, searches, workspace))?;
             }
-            open.retain(|&at| searches[at].goes_on(number + 1, wanted, focus.is_some()));
+            open.retain(|&at| searches[at].goes_on(number + 1, wanted));
             if open.is_empty() {
                 break;
             }

@@ -53,7 +53,7 @@ impl Source {
 fn force_index(runtime: &Runtime, network: &mut Network, tables: usize, is_trimmed: bool) -> bool {
     let (segment, ledger) = (&mut network.segments[0], Arc::new(Ledger::new()));
     let design = Statistics::of(segment).unwrap().design(tables, is_trimmed);
-    let index = design.map(|design| Index::new(runtime, segment, design).unwrap());
+    let index = design.map(|design| Index::new(runtime, segment, design, None).unwrap());
     segment.ledger = Some(ledger.clone());
     index.map(|index| ledger.adopt(index)).is_some()
 }
