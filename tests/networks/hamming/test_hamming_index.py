@@ -3,6 +3,7 @@
 import multiprocessing
 import pickle
 import signal
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +12,7 @@ from processes import posix
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+import classicnets
 from classicnets import HammingNetwork
 from classicnets.core import memory
 
@@ -106,6 +108,19 @@ def test_an_index_is_neither_saved_nor_built_without_room(monkeypatch):
     assert network.predict(stored[:5000]).tolist() == list(range(5000))
     assert index_bytes(network) > 0
     assert len(pickle.dumps(network)) == size
+
+
+@posix
+def test_mapped_models_share_their_index(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    stored = hashes(np.random.default_rng(8), 50_000)
+    classicnets.save(HammingNetwork(encoding="packed").fit(stored), tmp_path / "model")
+    networks = [classicnets.load(tmp_path / "model", mmap=True) for _ in range(2)]
+    sizes = [sum(path.stat().st_size for path in tmp_path.glob("*/*.array"))]
+    for network in networks:
+        assert network.predict(stored).tolist() == list(range(50_000))
+        sizes.append(sum(path.stat().st_size for path in tmp_path.glob("*/*.array")))
+    assert np.diff(sizes).tolist() == [pytest.approx(index_bytes(networks[1]), rel=0.01), 0]
 
 
 def test_ctrl_c_before_a_build_is_raised_and_a_later_call_builds(monkeypatch):

@@ -4,16 +4,15 @@
 //! for the next: name the buckets, read their bounds, sift their entries by fold, measure the rest.
 //! Between the second and the third a search knows its true cost, and may be left to the scan.
 
-use std::ops::Range;
-
 use super::design::{ENTRY_WORK, HIT_WORK, PROBE_WORK};
 use super::fields::fold;
+use super::search::{Focus, Outcome, Search};
 use super::{Entry, Fields, Index, STEPS, STRIDE, Table, fold_of};
 use crate::error::{Result, reserve};
 use crate::kernels::simd::prefetch;
 use crate::networks::hamming::codes::Codes;
 use crate::networks::hamming::segment::Window;
-use crate::networks::hamming::shortlist::{Key, SHORT, Wanted, distance_of, key};
+use crate::networks::hamming::shortlist::{SHORT, Wanted, key};
 use crate::runtime::Runtime;
 
 /// The share of a scan that a search may spend in the hope of finding a near pattern.
@@ -23,98 +22,6 @@ const IN_FLIGHT: usize = 512;
 /// Bounds and buckets are fetched this far ahead: as many misses as a core can have under way.
 const AHEAD: usize = 24;
 const ENTRIES_PER_CHECK: usize = 1 << 18;
-
-#[derive(Default, Clone, Copy, PartialEq)]
-pub enum Outcome {
-    #[default]
-    Whole,
-    /// A [`Focus`] cut it short.
-    Partial,
-    /// A scan would be quicker.
-    Abandoned,
-}
-
-/// For searches that want only some patterns, outside their own group. The network must be a
-/// single segment with no removals.
-#[derive(Clone, Copy)]
-pub struct Focus<'a> {
-    /// The slots that each query passes over.
-    pub skipped: &'a [Range<usize>],
-    /// The most entries to read in a bucket.
-    pub glance: usize,
-}
-
-impl Focus<'_> {
-    /// A search stops when it has found this many.
-    pub const ENOUGH: usize = 16;
-}
-
-/// One query's progress. Patterns come in any order, and some of them twice.
-#[derive(Default)]
-pub struct Search {
-    pub found: Vec<Key>,
-    pub outcome: Outcome,
-    /// Only distances under this matter, so it is also the number of steps that are needed.
-    limit: u32,
-    spent: f64,
-}
-
-impl Search {
-    #[inline(always)]
-    pub fn restart(&mut self, wanted: Wanted) {
-        self.found.clear();
-        (self.outcome, self.limit, self.spent) = (Outcome::Whole, wanted.limit, 0.0);
-    }
-
-    #[inline(always)]
-    pub fn offer(&mut self, key: Key, wanted: Wanted) -> Result<()> {
-        reserve(&mut self.found, 1)?;
-        if wanted.most > SHORT {
-            self.found.push(key);
-        } else if !self.found.contains(&key) {
-            let mut carried = key;
-            for held in &mut self.found {
-                (*held, carried) = (carried.min(*held), carried.max(*held));
-            }
-            if self.found.len() < wanted.most {
-                self.found.push(carried);
-            }
-            self.tighten(wanted);
-        }
-        Ok(())
-    }
-
-    /// Needs a sorted list. A pattern that ties with the last may have a lower index.
-    #[inline(always)]
-    fn tighten(&mut self, wanted: Wanted) {
-        let distance = |rank: usize| self.found.get(rank).map(|&key| distance_of(key));
-        self.limit = wanted.limit_after(distance(0), distance(wanted.most - 1));
-    }
-
-    /// Closes a step. `taken` is the number of steps so far.
-    #[inline(always)]
-    pub fn goes_on(&mut self, taken: usize, wanted: Wanted) -> bool {
-        if self.limit == 0 {
-            return false;
-        }
-        if wanted.most > SHORT && (self.found.len() >= wanted.most || taken >= self.limit as usize)
-        {
-            self.found.sort_unstable();
-            self.found.dedup();
-            self.found.truncate(wanted.most);
-            self.tighten(wanted);
-        }
-        if taken == STEPS && taken < self.limit as usize {
-            self.stop(Outcome::Abandoned);
-        }
-        taken < self.limit as usize
-    }
-
-    #[inline(always)]
-    fn stop(&mut self, outcome: Outcome) {
-        (self.outcome, self.limit) = (outcome, 0);
-    }
-}
 
 /// A batch of queries in one index's letters.
 #[derive(Default)]
@@ -270,7 +177,7 @@ impl Step<'_> {
                 true => search.spent += work,
                 false => count = before,
             }
-            *unchecked += 8 * (end - first);
+            *unchecked += (PROBE_WORK / ENTRY_WORK) as usize * (end - first);
             first = end;
         }
         Ok(count)
@@ -325,11 +232,9 @@ impl Step<'_> {
                 }
             }
             *unchecked += end - span.start as usize;
-            if *unchecked >= ENTRIES_PER_CHECK {
-                *unchecked = 0;
-                runtime.check()?;
-            }
+            check_now_and_then(runtime, unchecked)?;
         }
+        check_now_and_then(runtime, unchecked)?;
         self.measure(passed, searches)
     }
 
@@ -381,6 +286,15 @@ impl Step<'_> {
         }
         false
     }
+}
+
+#[inline(always)]
+fn check_now_and_then(runtime: &Runtime, unchecked: &mut usize) -> Result<()> {
+    if *unchecked < ENTRIES_PER_CHECK {
+        return Ok(());
+    }
+    *unchecked = 0;
+    runtime.check()
 }
 
 /// The starts of what lies before and after the skipped slots in a long bucket.

@@ -14,13 +14,14 @@ mod fields;
 mod ledger;
 mod lookup;
 mod route;
+mod search;
 #[cfg(test)]
 mod tests;
 
 pub use fields::Fields;
 pub use ledger::Ledger;
-pub use lookup::{Focus, Outcome};
 pub use route::{BATCH, Lookup, Route};
+pub use search::{Focus, Outcome};
 
 use super::segment::Segment;
 use crate::error::Result;

@@ -3,7 +3,8 @@
 
 use std::sync::Arc;
 
-use super::lookup::{Focus, Outcome, Packed, SPECULATION, Search, Step, Workspace};
+use super::lookup::{Packed, SPECULATION, Step, Workspace};
+use super::search::{Focus, Outcome, Search};
 use super::{Index, STEPS};
 use crate::error::{Result, collected, filled};
 use crate::kernels::simd::dispatch;
