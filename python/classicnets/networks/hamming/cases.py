@@ -1,7 +1,6 @@
 """Where the stored letters are all of one case, a query's letters are read in that case."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -39,7 +38,7 @@ def folded(queries: Encoded, stored: Array) -> Encoded:
     if largest > _LAST_ASCII and queries.form.dtype == "str":
         others, places = np.unique(codes[is_other := codes > _LAST_ASCII], return_inverse=True)
         codes[is_other] = _in(case, others)[places]
-    return replace(queries, codes=codes)
+    return queries._replace(codes=codes)
 
 
 def _are_letters(codes: Array, first: str) -> Array:

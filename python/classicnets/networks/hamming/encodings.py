@@ -1,8 +1,7 @@
 """Patterns as users give them, turned into the core's codes and back again."""
 
-from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,11 +29,12 @@ NUMBER_TYPES = (
     *(f"float{bits}" for bits in (16, 32, 64)),
 )
 
+# A dtype works its name out anew each time, which takes as long as a small search.
+_NAMES = {np.dtype(order + np.dtype(name).str[1:]): name for name in NUMBER_TYPES for order in "<>"}
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 
 
-@dataclass(frozen=True)
-class Form:
+class Form(NamedTuple):
     """How rows were written, so that patterns can be handed back alike."""
 
     # One of NUMBER_TYPES or TEXT_TYPES.
@@ -53,8 +53,7 @@ class Form:
         return self.dtype in TEXT_TYPES
 
 
-@dataclass(frozen=True)
-class Encoded:
+class Encoded(NamedTuple):
     """`codes` has a row of packed bits (uint8) or of code points (uint32) for each row given."""
 
     codes: Array
@@ -112,6 +111,8 @@ def decode(patterns: Encoded, encoding: str) -> Array:
 
 def _cells(X: Any, *, exact: bool) -> Array:
     """`X` as an array, without letting NumPy turn numbers into text or round long integers."""
+    if type(X) is np.ndarray and X.ndim in (1, 2):
+        return X
     if type(X) is list and not exact and (points := _core.code_points(X)) is not None:
         return points.view(f"U{points.shape[1]}")[:, 0]
     if validation.is_sparse(X):
@@ -174,7 +175,7 @@ def _from_table(cells: Array) -> Encoded:
     ones = cells == 1
     clear = cells.size - np.count_nonzero(ones)
     # Python's objects and long doubles have no name that means the same on every machine.
-    dtype = cells.dtype.name if cells.dtype.name in NUMBER_TYPES else "int64"
+    dtype = _NAMES.get(cells.dtype, "int64")
     for off in (0, -1):
         if np.count_nonzero(cells == off) == clear:
             return _packed_bits(ones, Form(dtype, off=off if clear else None))
@@ -186,7 +187,7 @@ def _from_table(cells: Array) -> Encoded:
 
 def _from_integers(cells: Array) -> Encoded:
     reason = 'encoding="packed" takes rows of uint8 or int8, bytes, or 64-bit integers'
-    if cells.size and isinstance(cells.flat[0], str):
+    if cells.dtype.kind not in "iu" and cells.size and isinstance(cells.flat[0], str):
         refuse(cells, np.ones(cells.shape, bool), f"{reason}. {advice(cells.flat[0])}")
     if cells.dtype.kind == "O":
         fits = each(
@@ -198,14 +199,13 @@ def _from_integers(cells: Array) -> Encoded:
         is_signed = cells.max(initial=0) < 2**63
         cells = cells.astype(np.int64) if is_signed else (cells % 2**64).astype(np.uint64)
     dtype = cells.dtype
-    if dtype.kind + str(dtype.itemsize) not in ("u1", "i1", "i8", "u8"):
+    if (name := _NAMES.get(dtype, "")) not in PACKED_TYPES:
         raise TypeError(f"X holds {dtype} from row 0 on, but {reason}.")
     is_flat = cells.ndim == 1
     if is_flat and dtype.itemsize == 1:
         raise ValueError("X must have a row of bytes for each pattern. Reshape your data.")
     words = np.ascontiguousarray(cells[:, None] if is_flat else cells, dtype.newbyteorder("<"))
     codes = words.view(np.uint8)
-    name = f"{'u' * (dtype.kind == 'u')}int{8 * dtype.itemsize}"
     return Encoded(codes, 8 * codes.shape[1], Form(name, is_flat))
 
 
@@ -247,7 +247,7 @@ def _from_text(
         parts=tuple(own.shape[1] for own in columns) if len(columns) > 1 else None,
     )
     if encoding in ("symbols", "packed"):
-        codes = np.require(characters, np.uint8 if encoding == "packed" else np.uint32, ["C", "A"])
+        codes = np.ascontiguousarray(characters, np.uint8 if encoding == "packed" else np.uint32)
         return Encoded(codes, per_character * characters.shape[1], form)
     if encoding == "bits":
         return _packed_bits(characters == ord("1"), form)

@@ -1,6 +1,7 @@
 """The Hamming network as an estimator."""
 
 from numbers import Integral, Real
+from operator import is_
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
@@ -197,11 +198,11 @@ class HammingNetwork(ClassifierMixin, Estimator[HammingModel]):
         return tags
 
     def _competition(self) -> Competition:
-        rules = Competition(self.max_answers, self.epsilon, self.inhibition)
+        given, rules = (self.max_answers, self.epsilon, self.inhibition), _CHECKED.get(self)
         # Checking takes longer than a small search, so only other values than the last are.
-        if list(map(id, rules)) != list(map(id, _CHECKED.get(self, ()))):
+        if rules is None or not all(map(is_, given, rules)):
             self.check_parameters()
-            _CHECKED[self] = rules
+            rules = _CHECKED[self] = Competition(*given)
         if self.inhibition == "random" and self.model_.seed is None:
             return rules._replace(seed=competition.draw_seed("random", self.random_state))
         return rules

@@ -73,7 +73,9 @@ class HammingModel(StoredModel):
     @staticmethod
     def state_of(form: Form) -> State:
         """The fields that hold this form."""
-        return {f"given_{name.removeprefix('is_')}": value for name, value in vars(form).items()}
+        return {
+            f"given_{name.removeprefix('is_')}": value for name, value in form._asdict().items()
+        }
 
     @property
     def form(self) -> Form:

@@ -1,7 +1,5 @@
 """Encoded patterns: whether they are consistent, taking some of them, and joining their forms."""
 
-from dataclasses import replace
-
 from classicnets.core.state import Array
 from classicnets.networks.hamming.encodings import (
     NUMBER_TYPES,
@@ -54,12 +52,12 @@ def columns(rows: Encoded, encoding: str) -> int:
 
 def taken(patterns: Encoded, rows: Array) -> Encoded:
     capitals = None if patterns.capitals is None else patterns.capitals[rows]
-    return replace(patterns, codes=patterns.codes[rows], capitals=capitals)
+    return patterns._replace(codes=patterns.codes[rows], capitals=capitals)
 
 
 def joined_form(earlier: Form, later: Form) -> Form:
     """The earlier form, unless that cannot show the later patterns."""
     only_ones = earlier.off is None and later.off is not None and not earlier.is_text
     if (earlier.dtype, later.dtype) == ("bytes", "str"):
-        return replace(earlier, dtype="str")
+        return earlier._replace(dtype="str")
     return later if only_ones else earlier

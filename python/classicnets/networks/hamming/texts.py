@@ -114,13 +114,14 @@ class Column:
         expected = length or int(lengths[0])
         if expected == 0:
             raise BadRowError("X", "an empty string", 0, self.number, ".")
-        if (lengths != expected).any():
+        if np.count_nonzero(lengths != expected):
             objection = f", but {'the patterns have' if length else 'the first has'} {expected}."
             raise first_of(
                 BadRowError("X", f"{lengths[row]} {unit}", row, self.number, objection)
                 for row in np.flatnonzero(lengths != expected).tolist()
             )
-        texts = np.require(texts, f"{kind}{expected}", ["C", "A"])
+        texts = np.ascontiguousarray(texts, f"{kind}{expected}")
+        texts = texts if texts.flags.aligned else texts.copy()
         return texts.view(np.uint8 if kind == "S" else np.uint32).reshape(-1, expected)
 
     def _require_bits(self, characters: Array) -> None:
