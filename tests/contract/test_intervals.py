@@ -104,6 +104,13 @@ def test_a_far_row_is_uncertain_even_if_no_error_was_seen(case, constant):
     assert near == 0 and far > 0
 
 
+def test_a_sharp_step_is_uncertain_at_its_edge():
+    X = noisy(600)[0]
+    model = cn.GRNNRegressor(0.01).fit(X[:, :1], 100.0 * (X[:, 0] > 0.8))
+    flat, edge = widths(model, [[-0.5], [0.8]])
+    assert edge > 3 * flat > 0
+
+
 @offering
 def test_each_target_has_its_own_scale(case):
     (X, y), (queries, truth) = noisy(1500), noisy(2000, seed=1)

@@ -29,6 +29,9 @@ _BLUR = 0.25
 _EVEN_SHARE = 0.1
 # A predictive deviation is that of the normal distribution with the same interval of this coverage.
 _USUAL_COVERAGE = 0.9
+# Where most errors are exactly zero, the rank alone would give the doubtful rows no width either.
+# For normal errors, a score is 1.25 times the normal's half width.
+_LEAST_SCORE = 0.5
 
 
 class HeldOut(NamedTuple):
@@ -105,7 +108,9 @@ class Calibration(Record):
         rows = np.hstack([coded[:, self.columns], _bounded(means)])
         scales = np.exp(self.log_scales.lookup.apply(np.ascontiguousarray(rows), False, call))
         far = self._extent.distances(coded, call)[:, None] * self.far_deviations
-        return np.hypot(self.scores[rank - 1] * scales, _normal_half_width(coverage) * far)
+        normal = _normal_half_width(coverage)
+        least = np.minimum(_LEAST_SCORE * normal, self.scores[-1])
+        return np.hypot(np.maximum(self.scores[rank - 1], least) * scales, normal * far)
 
     def deviations(self, coded: Array, means: Array, call: Call) -> Array:
         coverage = min(_USUAL_COVERAGE, self.most_coverage)
