@@ -1,7 +1,7 @@
 """Run the benchmarks and print their table: `python benches/run.py [SUITE ...]`.
 
 A suite is a module `bench_<name>.py` here whose `rows()` yields `harness.Row`s, or
-`quality`, which prints a table of its own.
+`quality`, which prints tables of its own: losses, then intervals.
 """
 
 import multiprocessing
@@ -19,6 +19,8 @@ def run_suite(suite: str, peak: float) -> None:
     if suite == "quality":
         print()
         import_module(suite).main([])
+        print()
+        import_module("intervals").main()
         return
     for row in import_module(f"bench_{suite}").rows():
         print(table_line(row.cells(peak)), flush=True)

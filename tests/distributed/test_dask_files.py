@@ -41,6 +41,7 @@ def files(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("folder", "ending"), [("parts", "parquet"), ("parts.csv", "csv")])
 def test_the_command_writes_the_one_machine_rows_as_parts(client, files, folder, ending):
     command = ["predict", "model", *files, "--keep", "id", "--proba", "--missing", "median"]
+    command += ["--explain", "1", "--score"]
     assert not run(*command, "-o", f"whole.{ending}").exit_code
     result = run(*command, "-o", folder, "--scheduler", client.scheduler.address)
     assert not result.exit_code, result.output

@@ -1,17 +1,13 @@
 """The fitted GRNN."""
 
 from collections.abc import Collection
+from operator import attrgetter
 from typing import Annotated, Any, Self
 
 from classicnets import _core
 from classicnets.core.calls import DEFAULT, Call
 from classicnets.core.intervals import Calibrated, Calibration
-from classicnets.core.state import (
-    Array,
-    Flag,
-    Shaped,
-    State,
-)
+from classicnets.core.state import Array, Flag, Shaped, State
 from classicnets.core.store import Segment, Store
 from classicnets.networks.radial import held_out
 from classicnets.networks.radial.model import RadialModel
@@ -82,16 +78,12 @@ class GRNNModel(RadialModel, Calibrated):
 
     def following(self, store: Store, changes: State, derived: Collection[str] = ()) -> Self:
         # A spread comes with the other given parameters, and then there has been no search.
-        twin = super().following(
-            store, changes | ({"calibration": None} if "spread" in changes else {}), derived
-        )
+        dropped = {"calibration": None} if "spread" in changes else {}
+        twin = super().following(store, changes | dropped, derived)
         found, left = vars(self).get("_measured", (None, 0))
         left -= abs(store.count - self.n_patterns)
-        if left > 0 and (twin.spread, twin.scale, twin.metric) == (
-            self.spread,
-            self.scale,
-            self.metric,
-        ):
+        settings = attrgetter("spread", "scale", "metric")
+        if left > 0 and settings(twin) == settings(self):
             vars(twin)["_measured"] = found, left
         return twin
 
