@@ -63,8 +63,8 @@ def profiled(model: Model, recipe: Recipe, frame: pl.DataFrame) -> Model:
     return model.replace(histograms=Histograms.of(coded, recipe, DEFAULT))
 
 
-def findings(scorer: Scorer, seen: Histograms) -> list[Finding]:
-    """One for each column. A column of lists has that of the element which has moved most."""
+def findings(scorer: Scorer, seen: Histograms, *, every: bool = False) -> list[Finding]:
+    """For each column that has drifted, or `every` one. A list goes by its most moved element."""
     recipe, trained = scorer.recipe, scorer.model.histograms
     assert trained
     levels = _levels(recipe, trained)
@@ -76,7 +76,8 @@ def findings(scorer: Scorer, seen: Histograms) -> list[Finding]:
     moved.sort(key=lambda found: (found[1] == "gaps", found[2]))
     worst = {int(recipe.sources[found[0]]): found for found in moved}
     listed = []
-    for column, name in enumerate(scorer.schema.names):
+    for column in range(len(recipe.kinds)) if every else sorted(worst):
+        name = scorer.schema.names[column]
         at, how, size, level = worst.get(column, (int(recipe.firsts[column]), "", None, 0))
         now, then = _Column(recipe, seen, at), _Column(recipe, trained, at)
         expected = then.missing + levels[at][1]

@@ -51,7 +51,7 @@ def drift(model: Any, X: Any) -> pl.DataFrame:
         seen = tasks.merged(tasks.task(Histograms.merged), counts).compute()
     else:
         seen = _counted(replace(scorer, call=(estimator.n_jobs, None)), X)
-    return pl.DataFrame(findings(scorer, seen), _FRAME, orient="row")
+    return pl.DataFrame(findings(scorer, seen, every=True), _FRAME, orient="row")
 
 
 def _counted(scorer: Scorer, X: Any) -> Histograms:

@@ -63,9 +63,7 @@ class Tally:
     def drifted(self, scorer: Scorer) -> list[drift.Finding]:
         found = drift.findings(scorer, self.histograms) if self.histograms else []
         return [
-            finding
-            for finding in found
-            if finding.broken or (finding.drifted and finding.column not in self.unwatched)
+            finding for finding in found if finding.broken or finding.column not in self.unwatched
         ]
 
     def warn(self, scorer: Scorer) -> None:

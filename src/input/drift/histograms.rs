@@ -4,8 +4,10 @@
 //! floats do. So they are fixed before the rows are seen, and still tell values apart when the unit
 //! changes a thousandfold, or when a stream's first rows are unlike the rest.
 
+use std::array::from_fn;
+
 use crate::error::{Result, collected, filled, require};
-use crate::kernels::simd::{dispatch, prefetch};
+use crate::kernels::simd::dispatch;
 use crate::matrix::{Data, LARGEST, Matrix};
 use crate::runtime::{Runtime, ranges};
 
@@ -16,15 +18,15 @@ pub const GAP: usize = 0;
 /// A number within a unit of the centre.
 const MIDDLE: i32 = 256;
 
-/// A task's rows and columns, and the rows that it takes at a time.
+/// Few enough for 16-bit counters.
 const TASK_ROWS: usize = 1 << 14;
-const STRIP: usize = 32;
-const TILE: usize = 128;
-const LANES: usize = 8;
+/// The cells that are placed at a time, and so the most columns that a task has. Their busy
+/// counters should stay in the first cache.
+const RUN: usize = 128;
 /// Between columns' counters. With a power of two, their busy bins would share a cache set.
 const STRIDE: usize = BINS + 48;
 
-/// A column's centre and unit. A category has no unit.
+/// A column's centre and unit. Both are 0 for a category.
 pub type Scale = [f64; 2];
 /// The sum, the least and the greatest of a column's values.
 pub type Totals = [f64; 3];
@@ -71,7 +73,7 @@ pub struct Histograms {
 }
 
 impl Histograms {
-    /// Adds rows. A value that the kernels would refuse counts as missing.
+    /// Adds rows, whose values are NaN or at most [`LARGEST`] in size.
     pub fn count(&mut self, runtime: &Runtime, scales: &[Scale], data: Data) -> Result<()> {
         let width = scales.len();
         data.require_columns(width)?;
@@ -81,7 +83,7 @@ impl Histograms {
         for wave in ranges(data.rows(), 64 * TASK_ROWS) {
             let data = data.slice(wave);
             let tasks = collected(ranges(data.rows(), TASK_ROWS).flat_map(|rows| {
-                ranges(width, STRIP).map(move |strip| (data.slice(rows.clone()), strip))
+                ranges(width, RUN).map(move |strip| (data.slice(rows.clone()), strip))
             }))?;
             let parts = runtime.map(16 * data.rows() * width, tasks.iter(), |(rows, strip)| {
                 let (first, scales) = (strip.start, &scales[strip.clone()]);
@@ -132,70 +134,81 @@ fn count_strip<T: Copy + Into<f64>>(
     first: usize,
     scales: &[Scale],
 ) -> Result<Histograms> {
-    let mut counters = filled(&[scales.len(), STRIDE], 0u16)?;
-    let mut lanes = vec![NO_VALUES.map(|start| [start; LANES]); scales.len()];
-    let mut slots = vec![[0i32; TILE]; scales.len()];
-    for tile in ranges(rows.rows(), TILE) {
-        let (tile, mut values) = (rows.slice(tile), [f64::NAN; TILE]);
-        let len = tile.rows().next_multiple_of(LANES);
-        for (k, slots) in slots.iter_mut().enumerate() {
-            let cells = tile.values()[first + k..].iter().step_by(tile.columns());
-            values.iter_mut().zip(cells).for_each(|(value, &cell)| *value = cell.into());
-            place(&values[..len], scales[k], (k * STRIDE) as i32, slots);
-            add_up(&values[..len], &mut lanes[k]);
-        }
-        // Row by row, or a column of one value would wait on its own counter.
-        for row in 0..tile.rows().min(TILE) {
-            // The next tile will be read down its columns, which the processor cannot foresee.
-            prefetch(
-                tile.row(row).as_ptr().wrapping_add(TILE * tile.columns() + first),
-                slots.len(),
-            );
-            slots.iter().for_each(|slots| counters[slots[row] as usize] += 1);
-        }
+    let (width, mut counters) = (scales.len(), filled(&[scales.len(), STRIDE], 0u16)?);
+    // Narrow rows lie end to end, so several make one run.
+    let together = if width == rows.columns() { RUN / width } else { 1 };
+    let mut lanes = Lanes::new(scales);
+    for cells in rows.values().chunks(together * rows.columns()) {
+        let cells = if width == rows.columns() { cells } else { &cells[first..][..width] };
+        // In fours, so that the loop's own steps do not outnumber its work.
+        let (fours, rest) = lanes.place(cells).as_chunks::<4>();
+        fours.iter().for_each(|four| four.iter().for_each(|&slot| counters[slot as usize] += 1));
+        rest.iter().for_each(|&slot| counters[slot as usize] += 1);
     }
     let mut bins = Vec::new();
     for (k, counters) in counters.chunks(STRIDE).enumerate() {
-        let runs = counters.as_chunks::<16>().0.iter().enumerate();
-        for (run, counts) in runs.filter(|run| *run.1 != [0; 16]) {
-            let counts = (((first + k) * BINS + 16 * run) as u32..).zip(counts.map(i64::from));
+        let groups = counters.as_chunks::<16>().0.iter().enumerate();
+        for (group, counts) in groups.filter(|group| *group.1 != [0; 16]) {
+            let counts = (((first + k) * BINS + 16 * group) as u32..).zip(counts.map(i64::from));
             bins.extend(counts.filter(|bin| bin.1 > 0));
         }
     }
-    let of_lanes = |lanes: &[[f64; LANES]; 3]| {
-        (0..LANES).map(|lane| lanes.map(|totals| totals[lane])).fold(NO_VALUES, joined)
-    };
-    Ok(Histograms { bins, totals: lanes.iter().map(of_lanes).collect() })
+    let of_lane = |at: usize| [lanes.sums[at], lanes.lows[at], lanes.highs[at]];
+    let totals = (0..width).map(|k| (k..RUN).step_by(width).map(of_lane).fold(NO_VALUES, joined));
+    Ok(Histograms { bins, totals: totals.collect() })
 }
 
-/// Each value's bin, counted from `start`.
-#[inline(always)]
-fn place(values: &[f64], [centre, unit]: Scale, start: i32, slots: &mut [i32]) {
-    if unit == 0.0 {
-        // A whole number that is added to 2^23 shows in the low bits. A cast would not vectorise.
-        for (slot, &level) in slots.iter_mut().zip(values) {
-            let bin = (level as f32 + 8_388_609.0).to_bits() as i32 & (BINS as i32 - 1);
-            *slot = start + if level >= 0.0 { bin } else { GAP as i32 };
-        }
-        return;
-    }
-    let gain = unit.recip();
-    for (slot, &value) in slots.iter_mut().zip(values) {
-        let bin = bin_of(((value - centre) * gain) as f32);
-        *slot = start + if value.abs() <= LARGEST { bin } else { GAP as i32 };
-    }
+/// For each cell of a run: its column's constants, and the totals of the cells in that place.
+#[repr(align(64))]
+struct Lanes {
+    centres: [f64; RUN],
+    gains: [f64; RUN],
+    is_category: [i32; RUN],
+    /// The column's first counter.
+    starts: [i32; RUN],
+    sums: [f64; RUN],
+    lows: [f64; RUN],
+    highs: [f64; RUN],
+    units: [f32; RUN],
+    slots: [i32; RUN],
 }
 
-#[inline(always)]
-fn add_up(values: &[f64], lanes: &mut [[f64; LANES]; 3]) {
-    let [mut sums, mut lows, mut highs] = *lanes;
-    for values in values.as_chunks::<LANES>().0 {
-        for (lane, &value) in values.iter().enumerate() {
-            let value = if value.abs() <= LARGEST { value } else { f64::NAN };
-            sums[lane] += if value.is_nan() { 0.0 } else { value };
-            lows[lane] = if value < lows[lane] { value } else { lows[lane] };
-            highs[lane] = if value > highs[lane] { value } else { highs[lane] };
+impl Lanes {
+    fn new(scales: &[Scale]) -> Self {
+        let scale = |at: usize| scales[at % scales.len()];
+        Self {
+            centres: from_fn(|at| scale(at)[0]),
+            gains: from_fn(|at| if scale(at)[1] == 0.0 { 1.0 } else { scale(at)[1].recip() }),
+            is_category: from_fn(|at| i32::from(scale(at)[1] == 0.0)),
+            starts: from_fn(|at| (at % scales.len() * STRIDE) as i32),
+            sums: [NO_VALUES[0]; RUN],
+            lows: [NO_VALUES[1]; RUN],
+            highs: [NO_VALUES[2]; RUN],
+            units: [0.0; RUN],
+            slots: [0; RUN],
         }
     }
-    *lanes = [sums, lows, highs];
+
+    /// Adds cells to the totals, and gives their counters. In two loops, since the second's
+    /// vectors hold twice as many.
+    #[inline(always)]
+    fn place<T: Copy + Into<f64>>(&mut self, cells: &[T]) -> &[i32] {
+        let len = cells.len().min(RUN);
+        for (at, &cell) in cells[..len].iter().enumerate() {
+            let value: f64 = cell.into();
+            self.sums[at] += if value.is_nan() { 0.0 } else { value };
+            // A comparison here would become a masked store, which is very slow on AMD.
+            self.lows[at] = self.lows[at].min(value);
+            self.highs[at] = self.highs[at].max(value);
+            self.units[at] = ((value - self.centres[at]) * self.gains[at]) as f32;
+        }
+        for at in 0..len {
+            let units = self.units[at];
+            // A whole number that is added to 2^23 shows in the low bits. A cast would not vectorise.
+            let level = (units + 8_388_609.0).to_bits() as i32 & (BINS as i32 - 1);
+            let bin = if self.is_category[at] != 0 { level } else { bin_of(units) };
+            self.slots[at] = self.starts[at] + if units.is_nan() { GAP as i32 } else { bin };
+        }
+        &self.slots[..len]
+    }
 }

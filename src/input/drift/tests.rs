@@ -22,19 +22,20 @@ fn reference_bin(value: f64, [centre, unit]: Scale) -> usize {
 
 #[test]
 fn counts_and_totals_match_their_definitions() {
-    for (rows, width) in [(0, 2), (1, 1), (7, 3), (128, 32), (129, 33), (16_385, 3)] {
+    for (rows, width) in
+        [(0, 2), (1, 1), (7, 3), (9, 100), (5, 128), (3, 129), (4, 600), (16_385, 3)]
+    {
         let mut values = noise(rows as u64, rows * width);
         for (at, value) in values.iter_mut().enumerate() {
             *value = match (at % 11, at % width) {
                 (3, _) => f64::NAN,
                 (_, 1) => (value.abs() * 256.0).floor(),
-                (5, _) => f64::NEG_INFINITY,
                 (7, _) => *value * 2f64.powi(at as i32 % 80),
                 _ => *value,
             };
         }
         let scales: Vec<Scale> =
-            (0..width).map(|k| [0.1, if k == 1 { 0.0 } else { 0.03 }]).collect();
+            (0..width).map(|k| if k == 1 { [0.0; 2] } else { [0.1, 0.03] }).collect();
         in_every_mode(&values, width, |runtime, data| {
             let mut found = blank(width);
             found.count(runtime, &scales, data).unwrap();
