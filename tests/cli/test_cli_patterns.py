@@ -136,6 +136,7 @@ def test_duplicates_finds_its_column_or_asks():
         "30 rows by the 64 bits of 'hash': 20 have near duplicates, in 10 groups" in result.stderr
     )
     assert "--columns" in refused("duplicates three.csv --radius 1")
+    assert "--columns" in refused("duplicates - --radius 1", "name,code\nann,ZXQ1\nbob,ZXQ2\n")
     for arguments in ("--keep file,camera", "--keep camera,hash", "--keep-all --columns hash"):
         assert groups(f"three.csv --radius 1 {arguments}")["group"].to_list() == GROUPS
 

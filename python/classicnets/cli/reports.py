@@ -22,6 +22,8 @@ _USES = {
     "vector": "list of numbers",
     "pattern": "pattern, read as text",
     "byte": "8 packed bits",
+    "signed byte": "8 packed bits",
+    "binary": "packed bytes",
     "word": "64 packed bits",
 }
 _MISSING = {

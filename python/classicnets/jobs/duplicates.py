@@ -34,7 +34,9 @@ def write_groups(
             positions = [at for at in positions if at in codes or at not in copied] or positions
         examples, _ = read(network, block, positions, [], plan)
         if examples.kinds[0] not in PATTERN_KINDS:
-            if codes and network.binarize is None:
+            # Text beside a barcode, or one of an unusual alphabet, would be compared as a whole.
+            has_text = not asked and "category" in examples.kinds
+            if has_text or (codes and network.binarize is None):
                 raise patterns.unclear(block, positions)
             gaps.refuse(examples.frame, examples.block, None)
         examples.fit(network, "error", examples)
