@@ -80,3 +80,45 @@ def test_without_a_profile_drift_is_unknown_and_cannot_be_asked_for():
     ok("predict bare train.csv --summary job.json")
     assert summary()["drifted"] is None
     assert "no profile" in refused("predict bare train.csv --fail-on-drift")
+
+
+def write_parts(table, ending="csv"):
+    Path("parts").mkdir()
+    for number, part in enumerate(table.iter_slices(150)):
+        path = f"parts/{number}.{ending}"
+        part.write_csv(path) if ending == "csv" else part.write_ndjson(path)
+
+
+@pytest.mark.parametrize("ending", ["csv", "jsonl"])
+@pytest.mark.parametrize(("column", "cell"), [("delay", None), ("carrier", pl.lit("ZZ"))])
+def test_one_broken_file_among_many_fails_the_job(column, cell, ending):
+    spoilt = pl.when(pl.col("id") // 150 == 7).then(cell).otherwise(column).alias(column)
+    write_parts(flights(4500).with_columns(spoilt), ending)
+    for command in ("predict", "evaluate"):
+        error = refused(f"{command} model parts --summary job.json").partition("Error:")[2]
+        assert f"broken: column {column!r}" in error and "100% of the rows of parts/7." in error
+    ok("predict model parts --missing median --summary job.json")
+    assert summary()["drifted"] == [column]
+
+
+def test_a_file_may_hold_all_the_gaps_that_training_explains():
+    cancelled = pl.when(pl.col("id") >= 150).then("delay")
+    flights(1500, seed=1).with_columns(cancelled).write_csv("train.csv")
+    ok(FIT)
+    write_parts(flights(1500).with_columns(cancelled))
+    ok("predict model parts --fail-on-drift")
+
+
+def test_a_new_partition_is_not_a_broken_file():
+    new = pl.when(pl.col("id") < 100).then(pl.lit("ZZ")).otherwise("carrier")
+    flights(4000).with_columns(carrier=new).write_parquet("feed", partition_by="carrier")
+    ok("predict model feed --summary job.json")
+    assert summary()["unseen"] == {"carrier": 100}
+
+
+def test_the_warning_counts_the_gaps_of_the_columns_that_it_does_not_name():
+    table = pl.DataFrame(np.random.default_rng(0).normal(size=(40, 11)))
+    table.write_csv("wide.csv")
+    ok("fit som wide.csv -o model")
+    table.select(pl.when(pl.int_range(40) > 1).then(pl.all())).write_parquet("new.parquet")
+    assert "'column_9', and 2 in 1 other column)" in run("predict model new.parquet").stderr

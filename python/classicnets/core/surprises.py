@@ -49,5 +49,7 @@ def by_column(counts: dict[int, int], names: Array | None) -> str:
         f"{counts[column]:,} in column {column if names is None else str(names[column])!r}"
         for column in commonest[:_MOST_NAMED]
     ]
-    others = len(commonest) - len(listed)
-    return ", ".join(listed) + (f", and more in {others:,} other columns" if others else "")
+    if others := commonest[_MOST_NAMED:]:
+        rest = sum(counts[column] for column in others)
+        listed.append(f"and {rest:,} in {len(others):,} other column{'s' * (len(others) > 1)}")
+    return ", ".join(listed)

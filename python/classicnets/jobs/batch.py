@@ -192,6 +192,7 @@ class Job:
                 if blank and encoded.coded is not None:
                     seen = self.tally.histograms or blank
                     self.tally.histograms = seen.plus(encoded.coded, self.scorer.call)
+                    tally.files.count(block.table.source, encoded.coded, met)
                 if self.measures_spread:
                     tally.spreads = spreads(answers, has_labels=model.labels is not None)
                 if faults or (self.options.keeps_bad_rows and not self.tally.rejects.has_header):

@@ -1,6 +1,8 @@
 """Which columns have moved since training, in words and in the data's own units."""
 
-from typing import NamedTuple
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -11,8 +13,11 @@ from classicnets.core.calls import DEFAULT
 from classicnets.core.histograms import Histograms
 from classicnets.core.model import Model
 from classicnets.core.recipe import POOLED, Recipe
+from classicnets.core.state import Array
 from classicnets.core.surprises import Surprises
 from classicnets.jobs.scorer import Scorer
+from classicnets.tables import names
+from classicnets.tables.sources import partition_of
 
 # Fewer rows than this are a trial or a request, and not a feed.
 _SIZEABLE = 100
@@ -42,6 +47,24 @@ class Finding(NamedTuple):
     missing_training: float | None
 
 
+@dataclass
+class FileGaps:
+    """Each file's scored rows, and its gaps by column of the coded matrix."""
+
+    rows: Counter[str] = field(default_factory=Counter)
+    gaps: Counter[tuple[str, int]] = field(default_factory=Counter)
+
+    def count(self, source: str, coded: Array, met: Surprises) -> None:
+        self.rows[source] += len(coded)
+        if met.gaps or met.unseen:
+            counts = np.isnan(coded).sum(axis=0)
+            self.gaps.update({(source, at): int(counts[at]) for at in counts.nonzero()[0].tolist()})
+
+    def update(self, other: Self) -> None:
+        self.rows.update(other.rows)
+        self.gaps.update(other.gaps)
+
+
 def unavailable(scorer: Scorer) -> str | None:
     """Why drift cannot be told for this model, if it cannot."""
     if scorer.model.histograms:
@@ -63,7 +86,9 @@ def profiled(model: Model, recipe: Recipe, frame: pl.DataFrame) -> Model:
     return model.replace(histograms=Histograms.of(coded, recipe, DEFAULT))
 
 
-def findings(scorer: Scorer, seen: Histograms, *, every: bool = False) -> list[Finding]:
+def findings(
+    scorer: Scorer, seen: Histograms, files: FileGaps | None = None, *, every: bool = False
+) -> list[Finding]:
     """For each column that has drifted, or `every` one. A list goes by its most moved element."""
     recipe, trained = scorer.recipe, scorer.model.histograms
     assert trained
@@ -75,19 +100,51 @@ def findings(scorer: Scorer, seen: Histograms, *, every: bool = False) -> list[F
     )
     moved.sort(key=lambda found: (found[1] == "gaps", found[2]))
     worst = {int(recipe.sources[found[0]]): found for found in moved}
+    in_files = _broken_files(scorer, seen, files, levels) if files else {}
     listed = []
-    for column in range(len(recipe.kinds)) if every else sorted(worst):
+    for column in range(len(recipe.kinds)) if every else sorted({*worst, *in_files}):
         name = scorer.schema.names[column]
         at, how, size, level = worst.get(column, (int(recipe.firsts[column]), "", None, 0))
         now, then = _Column(recipe, seen, at), _Column(recipe, trained, at)
         expected = then.missing + levels[at][1]
         is_broken = how == "gaps" and seen.rows >= _SIZEABLE and now.missing > 0.5 >= expected
         change = _change(how, level, now, then) if how else None
+        if column in in_files and not is_broken:
+            is_broken, change = True, in_files[column]
         shares = (now.missing if seen.rows else None, then.missing)
         listed.append(
-            Finding(name, bool(how), is_broken, change, size, str(now), str(then), *shares)
+            Finding(name, bool(change), is_broken, change, size, str(now), str(then), *shares)
         )
     return listed
+
+
+def _broken_files(
+    scorer: Scorer, seen: Histograms, files: FileGaps, levels: list[tuple[int, float]]
+) -> dict[int, str]:
+    """The columns that most rows of some file lack, each with its change, however long the run.
+
+    Files may be split so that one holds the gaps that training had too, such as the cancelled
+    flights. So the run must surely have more gaps than training, by half of that file's at least.
+    """
+    recipe, trained = scorer.recipe, scorer.model.histograms
+    assert trained
+    cases = max(trained.rows - trained.repeats, 1)
+    changes: dict[int, str] = {}
+    # A copy, since a signal's thread may ask while the job goes on.
+    for (source, at), gaps in list(files.gaps.items()):
+        rows, column = files.rows[source], int(recipe.sources[at])
+        if rows < _SIZEABLE or 2 * gaps <= rows:
+            continue
+        # A new category of a partition's own column fills its files.
+        if names.folded(scorer.schema.names[column]) in map(names.folded, partition_of(source)):
+            continue
+        now, then = _Column(recipe, seen, at), _Column(recipe, trained, at)
+        expected = then.missing + levels[at][1]
+        least = max(3 * (expected / cases) ** 0.5, gaps / 2 / max(seen.rows, 1))
+        if expected <= 0.5 and now.missing - expected >= least:
+            change = _gaps(now.kind, gaps / rows, then.missing, f"the rows of {source}")
+            changes.setdefault(column, change)
+    return changes
 
 
 def _levels(recipe: Recipe, trained: Histograms) -> list[tuple[int, float]]:
@@ -144,14 +201,19 @@ class _Column:
 
 def _change(how: str, level: int, now: _Column, then: _Column) -> str:
     if how == "gaps":
-        what = "missing or unseen" if now.kind == "category" else "missing"
-        shares = now.missing, then.missing
-    elif how == "levels":
-        what, shares = repr(now.names[level]), (now.shares[level], then.shares[level])
-    else:
-        words = _DATE_WORDS if now.kind == "date" else _WORDS
-        return f"{words[how]}: {now}, against {str(then).removeprefix(then.element)} in training"
-    return f"is {what} in {_percent(shares[0])} of rows, against {_percent(shares[1])} in training"
+        return _gaps(now.kind, now.missing, then.missing)
+    if how == "levels":
+        return _shares(repr(now.names[level]), now.shares[level], then.shares[level])
+    words = _DATE_WORDS if now.kind == "date" else _WORDS
+    return f"{words[how]}: {now}, against {str(then).removeprefix(then.element)} in training"
+
+
+def _gaps(kind: str, now: float, then: float, rows: str = "rows") -> str:
+    return _shares("missing or unseen" if kind == "category" else "missing", now, then, rows)
+
+
+def _shares(what: str, now: float, then: float, rows: str = "rows") -> str:
+    return f"is {what} in {_percent(now)} of {rows}, against {_percent(then)} in training"
 
 
 def _percent(share: float) -> str:

@@ -31,11 +31,12 @@ class Rules:
         if tally.rejected > self.max_rejected * tally.rows:
             raise self._too_many(tally)
         drifted = tally.drifted(scorer)
-        broken = [finding.column for finding in drifted if finding.broken]
+        broken = [finding for finding in drifted if finding.broken]
         if broken and not self.accepts_broken_feed:
+            first, others = broken[0], names.listed(finding.column for finding in broken[1:])
             raise RemediableError(
-                f"The feed looks broken: most rows have an empty cell or an unseen category in "
-                f"{names.listed(broken)}, as they did not in training.",
+                f"The feed looks broken: column {first.column!r} {first.change}."
+                + (f" Most rows lack {others} too." if broken[1:] else ""),
                 "broken_feed",
             )
         if drifted and self.fail_on_drift:

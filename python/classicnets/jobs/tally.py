@@ -29,6 +29,7 @@ class Tally:
     surprises: Surprises = field(default_factory=Surprises)
     unanswered: int = 0
     histograms: Histograms | None = None
+    files: drift.FileGaps = field(default_factory=drift.FileGaps)
     # Columns that are expected to move.
     unwatched: Collection[str] = ()
     # By file.
@@ -47,6 +48,7 @@ class Tally:
         """The counts change all at once, since a signal's thread may copy them at any moment."""
         self.rejects.extend(other.rejects)
         self.empty_rows.update(other.empty_rows)
+        self.files.update(other.files)
         both = self.spreads.keys() & other.spreads.keys()
         spreads = {name: self.spreads[name].merged(other.spreads[name]) for name in both}
         seen = [part for part in (self.histograms, other.histograms) if part]
@@ -61,7 +63,7 @@ class Tally:
         )
 
     def drifted(self, scorer: Scorer) -> list[drift.Finding]:
-        found = drift.findings(scorer, self.histograms) if self.histograms else []
+        found = drift.findings(scorer, self.histograms, self.files) if self.histograms else []
         return [
             finding for finding in found if finding.broken or finding.column not in self.unwatched
         ]

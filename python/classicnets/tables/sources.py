@@ -66,12 +66,14 @@ def find_sources(arguments: Sequence[str], outputs: Sequence[str] = ()) -> list[
             continue
         base, pattern = _split(argument)
         found = _search(argument, base, pattern)
-        discovered.update(key for path in found for key in _partition(os.path.relpath(path, base)))
+        discovered.update(
+            key for path in found for key in partition_of(os.path.relpath(path, base))
+        )
         paths += found
     if not paths:
         raise ValueError(f"None of {names.listed(arguments)} is a table.")
     _refuse_repeats(paths)
-    partitions = _typed([_partition(os.path.abspath(path)) for path in paths])
+    partitions = _typed([partition_of(os.path.abspath(path)) for path in paths])
     incidental = frozenset(
         key
         for key in {key for partition in partitions for key in partition} - discovered
@@ -108,7 +110,7 @@ def _search(argument: str, base: Path, pattern: tuple[str, ...]) -> list[str]:
     if not (paths := [path for path in paths if path not in empty]):
         problem = "No table matches" if pattern else "There is no table in"
         raise ValueError(f"{problem} {argument}.")
-    layouts = {path: list(_partition(os.path.relpath(path, base))) for path in paths}
+    layouts = {path: list(partition_of(os.path.relpath(path, base))) for path in paths}
     fullest = max(paths, key=lambda path: len(layouts[path]))
     for path in paths:
         if lacking := [key for key in layouts[fullest] if key not in layouts[path]]:
@@ -243,7 +245,7 @@ def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
     return bool(parts) and fnmatch(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
 
 
-def _partition(path: str) -> dict[str, Any]:
+def partition_of(path: str) -> dict[str, Any]:
     pairs = filter(None, map(_PARTITION.fullmatch, Path(path).parent.parts))
     return {unquote(pair[1]): None if pair[2] in _NO_VALUE else unquote(pair[2]) for pair in pairs}
 
