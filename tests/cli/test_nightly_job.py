@@ -122,3 +122,21 @@ def test_the_warning_counts_the_gaps_of_the_columns_that_it_does_not_name():
     ok("fit som wide.csv -o model")
     table.select(pl.when(pl.int_range(40) > 1).then(pl.all())).write_parquet("new.parquet")
     assert "'column_9', and 2 in 1 other column)" in run("predict model new.parquet").stderr
+
+
+def test_evaluate_scores_each_row_once_whatever_it_accounts_for(monkeypatch):
+    kind, scored = type(cn.load("model").estimator_.model_), []
+    answer = kind.output_columns
+
+    def counting(self, X, *others):
+        scored.append(len(X.rows))
+        return answer(self, X, *others)
+
+    monkeypatch.setattr(kind, "output_columns", counting)
+    table = flights(600).with_columns(pl.when(pl.col("id") % 7 > 0).then("late"))
+    table.write_csv("new.csv")
+    report = json.loads(ok(f"evaluate model new.csv --json {JOB}"))
+    assert scored == [600] and sum(summary()["answers"]["prediction"]["counts"].values()) == 600
+    known = table.drop_nulls("late")
+    right = cn.load("model").predict(known).astype(str) == known["late"].cast(str).to_numpy()
+    assert (report["rows"], report["accuracy"]) == (len(known), right.mean())

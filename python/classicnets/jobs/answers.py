@@ -1,6 +1,6 @@
 """The columns that a model gives for each row, as a frame."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from classicnets.core.errors import RemediableError
-from classicnets.core.model import Output, Request
+from classicnets.core.model import Output, Outputs, Request
 from classicnets.core.state import Array
 from classicnets.jobs.labels import label_series
 from classicnets.jobs.scorer import Scorer, located
@@ -25,11 +25,13 @@ _NEEDS = {
 
 
 class Answerer:
-    """Turns a block's encoded rows into output columns."""
+    """Turns a block's encoded rows into output columns, but for the `unframed` outputs."""
 
-    def __init__(self, scorer: Scorer, options: Mapping[str, Any] = {}) -> None:
+    def __init__(
+        self, scorer: Scorer, options: Mapping[str, Any] = {}, unframed: Collection[str] = ()
+    ) -> None:
         self._scorer, self._model = scorer, scorer.model
-        self._names = scorer.input_names
+        self._names, self._unframed = scorer.input_names, unframed
         self._request = Request(scorer.trained.parameters, options)
         for name in sorted(options.keys() - self._model.output_options):
             problem = f"This {scorer.trained.kind.class_name} has no {_NEEDS[name]}."
@@ -42,9 +44,15 @@ class Answerer:
         return (len(self._labels) if "proba" in options else 1) + 2 * options.get("explain", 0)
 
     def __call__(self, rows: Any, block: Block) -> pl.DataFrame:
+        return self.framed(self.outputs(rows, block))
+
+    def outputs(self, rows: Any, block: Block) -> Outputs:
         with located(block, self._names):
-            outputs = self._model.output_columns(rows, self._request, self._scorer.call)
-        return pl.DataFrame([c for name, output in outputs.items() for c in self._of(name, output)])
+            return self._model.output_columns(rows, self._request, self._scorer.call)
+
+    def framed(self, outputs: Outputs) -> pl.DataFrame:
+        wanted = [name for name in outputs if name not in self._unframed]
+        return pl.DataFrame([column for name in wanted for column in self._of(name, outputs[name])])
 
     @cached_property
     def _labels(self) -> pl.Series:

@@ -14,7 +14,7 @@ import polars as pl
 from classicnets.core.calls import DEFAULT
 from classicnets.core.errors import RemediableError
 from classicnets.core.files import is_stream
-from classicnets.core.model import Request
+from classicnets.core.model import Outputs, Request
 from classicnets.core.state import Array
 from classicnets.core.surprises import Surprises
 from classicnets.jobs import columns, rejects
@@ -53,7 +53,8 @@ class Scored(NamedTuple):
     # The other rows, and the same as the model takes them.
     block: Block
     rows: Any
-    # None if there was no answerer.
+    # As the model gives them, and as a frame. None if there was no answerer.
+    outputs: Outputs | None
     answers: Any
 
 
@@ -122,7 +123,7 @@ class Job:
             and labels is not None
             and -1 in labels.tolist()
         )
-        for batch, is_rejected, _, _, answers in self.scored(batches, answerer):
+        for batch, is_rejected, *_, answers in self.scored(batches, answerer):
             if is_rejected.any():
                 rows = pl.Series(np.cumsum(~is_rejected) - 1).set(pl.Series(is_rejected), None)
                 answers = answers.select(pl.all().gather(rows))
@@ -132,13 +133,16 @@ class Job:
             yield pl.DataFrame([*kept, *answers])
 
     def evaluate(self, targets: Sequence[str] = (), asked: Mapping[str, Any] = {}) -> Report:
-        answerer, quality = Answerer(self.scorer, asked), quality_of(self.scorer, asked)
-        # The quality asks the network for itself, and could not go on past a row that it refuses.
-        needs_answers = self.options.keeps_bad_rows or self.measures_spread
-        batches = self.batches(1, targets if targets or quality.needs_targets else None)
+        quality = quality_of(self.scorer, asked)
+        answerer = quality.answerer
+        # Without targets, a network measures itself apart from its answers.
+        needs_answers = quality.needs_targets or self.options.keeps_bad_rows or self.measures_spread
+        batches = self.batches(
+            answerer.width, targets if targets or quality.needs_targets else None
+        )
         with read_ahead(batches) as ready:
             for scored in self.scored(ready, answerer if needs_answers else None):
-                quality.add(scored.rows, scored.block, scored.batch.targets)
+                quality.add(scored.rows, scored.block, scored.batch.targets, scored.outputs)
         if not self.tally.scored:
             self.rules.judge(self.tally, self.scorer)
         return quality.report()
@@ -185,7 +189,8 @@ class Job:
         for batch in batches:
             attempt = partial(self._attempt, batch, answerer)
             for whole, is_bad, faults, result in sifted(batch.block, attempt):
-                block, encoded, answers, met = result
+                block, encoded, outputs, met = result
+                answers: Any = answerer and answerer.framed(outputs)
                 tally = Tally(len(block), len(faults), met)
                 if answers is not None and "prediction" in answers:
                     tally.unanswered = answers["prediction"].null_count()
@@ -198,7 +203,8 @@ class Job:
                 if faults or (self.options.keeps_bad_rows and not self.tally.rejects.has_header):
                     self._reject(whole.take(np.flatnonzero(is_bad)), faults, batch)
                 self.tally.add(tally)
-                yield Scored(batch._replace(block=whole), is_bad, block, encoded.rows, answers)
+                part = batch._replace(block=whole)
+                yield Scored(part, is_bad, block, encoded.rows, outputs, answers)
             self.rules.require_hope(self.tally, batch.progress)
             if self.progress:
                 self.progress(len(batch.block), batch.progress)
@@ -213,7 +219,7 @@ class Job:
             columns.real_targets(block, batch.targets)
         encoded = scorer.encoded(typed, block, batch.inputs, met)
         try:
-            return block, encoded, answerer and answerer(encoded.rows, block), met
+            return block, encoded, answerer and answerer.outputs(encoded.rows, block), met
         except LineError as error:
             if error.reason == columns.TOO_LARGE and encoded.coded is not None:
                 error.others = scorer.as_large(error, encoded.coded, block)

@@ -10,14 +10,15 @@ import polars as pl
 
 from classicnets.core.errors import RemediableError
 from classicnets.core.inputs import Coded
-from classicnets.core.model import Outputs, Request
+from classicnets.core.model import Outputs
 from classicnets.core.state import Array
 from classicnets.jobs import labels
+from classicnets.jobs.answers import Answerer
 from classicnets.jobs.columns import real_targets
 from classicnets.jobs.quality.classes import ClassAnswers, ClassMeasures
 from classicnets.jobs.quality.values import ValueAnswers, ValueMeasures
 from classicnets.jobs.quality.verdicts import COVERAGE, Report, figure_name
-from classicnets.jobs.scorer import Scorer, located
+from classicnets.jobs.scorer import Scorer
 from classicnets.tables.reading import Block, block_rows, cells
 
 __all__ = ["Quality", "Report", "Trial", "figure_name", "quality_of"]
@@ -38,24 +39,31 @@ class Quality:
     measures: Any
 
     def __init__(self, scorer: Scorer, asked: Mapping[str, Any]) -> None:
-        self._scorer, self._asked, self._without_target = scorer, asked, 0
-        # About how many numbers a row's answer takes.
-        self._width = 1
+        self._scorer, self._without_target = scorer, 0
+        # It asks the network for all that the figures need.
+        self.answerer = Answerer(scorer, asked, unframed=["proba"])
 
-    def add(self, rows: Any, block: Block, targets: Sequence[int]) -> None:
+    def add(self, rows: Any, block: Block, targets: Sequence[int], outputs: Outputs | None) -> None:
         """Take in the encoded `rows` of `block`, whose right answers are in columns `targets`."""
-        for answers in self.answers(rows, block, targets):
+        for answers in self.answers(rows, block, targets, outputs):
             self.measures.take(answers)
 
-    def answers(self, rows: Any, block: Block, targets: Sequence[int]) -> Iterator[Any]:
-        """Those for the rows that have a target, a part at a time."""
+    def answers(
+        self, rows: Any, block: Block, targets: Sequence[int], outputs: Outputs | None = None
+    ) -> Iterator[Any]:
+        """Those for the rows that have a target, a part at a time.
+
+        `outputs` are the answerer's for all the rows, if it has been asked already.
+        """
         if len(block) and (lacking := self._lacks_target(block, targets)).any():
             self._without_target += int(lacking.sum())
             rows, block = _taken(rows, ~lacking), block.take(np.flatnonzero(~lacking))
-        size = 4 * block_rows(self._width)
+            outputs = outputs and _cut(outputs, ~lacking)
+        size = 4 * block_rows(self.answerer.width)
         for start in range(0, len(block), size):
             part = slice(start, start + size)
-            yield self._answers(_taken(rows, part), block.take(part), targets)
+            own = outputs and _cut(outputs, part)
+            yield self._answers(_taken(rows, part), block.take(part), targets, own)
 
     def report(self) -> Report:
         if not self.measures.rows:
@@ -66,14 +74,10 @@ class Quality:
     def _lacks_target(self, block: Block, targets: Sequence[int]) -> Array:
         return np.zeros(len(block), bool)
 
-    def _answers(self, rows: Any, block: Block, targets: Sequence[int]) -> Any:
+    def _answers(
+        self, rows: Any, block: Block, targets: Sequence[int], outputs: Outputs | None
+    ) -> Any:
         raise NotImplementedError
-
-    def _outputs(self, rows: Any, block: Block, options: dict[str, Any]) -> Outputs:
-        scorer = self._scorer
-        request = Request(scorer.trained.parameters, {**self._asked, **options})
-        with located(block, scorer.input_names):
-            return scorer.model.output_columns(rows, request, scorer.call)
 
 
 def quality_of(scorer: Scorer, asked: Mapping[str, Any] = {}) -> Quality:
@@ -86,9 +90,14 @@ def _taken(rows: Any, which: Array | slice) -> Any:
     return Coded(rows.rows[which], rows.fields) if isinstance(rows, Coded) else rows[which]
 
 
+def _cut(outputs: Outputs, which: Array | slice) -> Outputs:
+    return {name: each._replace(values=each.values[which]) for name, each in outputs.items()}
+
+
 class _ClassQuality(Quality):
     def __init__(self, scorer: Scorer, asked: Mapping[str, Any]) -> None:
-        super().__init__(scorer, asked)
+        self._has_proba = "predict_proba" in scorer.model.row_methods
+        super().__init__(scorer, {**asked, "proba": True} if self._has_proba else asked)
         classes = scorer.model.labels
         self._known = cells.tidy(
             labels.label_series(np.array([], int) if classes is None else classes)
@@ -96,15 +105,15 @@ class _ClassQuality(Quality):
         self._labels = known = self._known.to_list()
         self._codes = {_value(label): code for code, label in enumerate(known)}
         self._codes |= {label: code for code, label in enumerate(known)}
-        self._has_proba = "predict_proba" in scorer.model.row_methods
-        self._width = len(known) if self._has_proba else 1
         self.measures = ClassMeasures(known)
 
     def _lacks_target(self, block: Block, targets: Sequence[int]) -> Array:
         return labels.are_missing(block, targets[0], self._known).to_numpy()
 
-    def _answers(self, rows: Any, block: Block, targets: Sequence[int]) -> ClassAnswers:
-        outputs = self._outputs(rows, block, {"proba": True} if self._has_proba else {})
+    def _answers(
+        self, rows: Any, block: Block, targets: Sequence[int], outputs: Outputs | None
+    ) -> ClassAnswers:
+        outputs = outputs or self.answerer.outputs(rows, block)
         if len(targets) != 1 or outputs["prediction"].meaning == "per class":
             raise ValueError("Accuracy needs one label a row: one output and one target.")
         answers = pl.Series(outputs["prediction"].values, dtype=pl.Int64)
@@ -129,16 +138,18 @@ def _value(label: str) -> str:
 
 class _RegressionQuality(Quality):
     def __init__(self, scorer: Scorer, asked: Mapping[str, Any]) -> None:
-        super().__init__(scorer, asked)
-        self.measures = ValueMeasures()
         self._is_bounded = scorer.model.most_coverage >= COVERAGE
+        super().__init__(scorer, {**asked, "interval": COVERAGE} if self._is_bounded else asked)
+        self.measures = ValueMeasures()
 
     def _lacks_target(self, block: Block, targets: Sequence[int]) -> Array:
         return np.isnan(real_targets(block, targets)).sum(axis=1) > 0
 
-    def _answers(self, rows: Any, block: Block, targets: Sequence[int]) -> ValueAnswers:
+    def _answers(
+        self, rows: Any, block: Block, targets: Sequence[int], outputs: Outputs | None
+    ) -> ValueAnswers:
         truth, is_bounded = real_targets(block, targets), self._is_bounded
-        outputs = self._outputs(rows, block, {"interval": COVERAGE} if is_bounded else {})
+        outputs = outputs or self.answerer.outputs(rows, block)
         given, *ends = (
             outputs[name].values.reshape(len(truth), -1)
             for name in ["prediction", *["low", "high"] * is_bounded]
@@ -179,5 +190,7 @@ class _OwnQuality(Quality):
         super().__init__(scorer, asked)
         self.measures = _OwnMeasures()
 
-    def _answers(self, rows: Any, block: Block, targets: Sequence[int]) -> Any:
+    def _answers(
+        self, rows: Any, block: Block, targets: Sequence[int], outputs: Outputs | None
+    ) -> Any:
         return len(block), *self._scorer.model.figures(rows, self._scorer.call)
