@@ -130,6 +130,7 @@ class Job:
             if needs_nan:
                 answers = answers.cast({pl.selectors.integer(): pl.Float64})
             kept = self.kept.columns(batch.block, batch.kept, answers, typed=writer.is_typed)
+            writer.note_kept(kept, batch.block.table.decimal_mark)
             yield pl.DataFrame([*kept, *answers])
 
     def evaluate(self, targets: Sequence[str] = (), asked: Mapping[str, Any] = {}) -> Report:

@@ -42,7 +42,9 @@ def write_groups(
         examples.fit(network, "error", examples)
         grouped = Grouped(network.groups(radius), examples.frame.columns)
     answers = pl.DataFrame({"group": grouped.groups})
-    frame = pl.DataFrame([*kept.columns(block, copied, answers, typed=writer.is_typed), *answers])
+    columns = kept.columns(block, copied, answers, typed=writer.is_typed)
+    writer.note_kept(columns, table.decimal_mark)
+    frame = pl.DataFrame([*columns, *answers])
     with output(path) as file:
         writer(frame.iter_slices(1 << 18) if len(frame) else iter([frame]), file)
     return grouped

@@ -52,6 +52,13 @@ class Table:
         """Whether a row was taken for the names although nobody said that there is one."""
         return self.is_untyped and self.options.header is None
 
+    @property
+    def decimal_mark(self) -> str | None:
+        """That of a delimited file, as far as is known. Other formats tell numbers from text."""
+        numbers = self.numbers
+        is_delimited = self.is_untyped and numbers.separator is not None
+        return (numbers.settled[0] or numbers.usual.decimal or ".") if is_delimited else None
+
     def blocks(self, positions: Sequence[int]) -> Iterator["Block"]:
         """The given columns, in at least one block. A table can be read once."""
         raise NotImplementedError

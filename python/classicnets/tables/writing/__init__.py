@@ -1,8 +1,9 @@
 """Writing blocks of rows to a file that appears whole or not at all."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import BinaryIO
 
 import polars as pl
@@ -12,14 +13,13 @@ from classicnets.core import extras
 from classicnets.core.files import replacing
 from classicnets.tables.formats import STANDARD_STREAM, format_of
 from classicnets.tables.writing.columnar import stored, write_columnar
-from classicnets.tables.writing.excel import within_limits, write_excel
+from classicnets.tables.writing.excel import spells_decimals, within_limits, write_excel
 from classicnets.tables.writing.npy import write_npy
 from classicnets.tables.writing.text import FormulaGuard, write_json_lines, write_text
 from classicnets.tables.writing.types import ColumnTypes, in_types, settled
 
 _SEPARATORS = {"csv": ",", "tsv": "\t"}
 _COLUMNAR = ("parquet", "arrow")
-_WRITERS = {"jsonl": write_json_lines, "npy": write_npy, "excel": write_excel}
 
 
 class Writer:
@@ -37,11 +37,21 @@ class Writer:
         self.kind, self._guard = kind, None if verbatim else FormulaGuard()
         self.is_typed = kind not in _SEPARATORS
         self.types = ColumnTypes()
+        self._decimals: dict[str, bool] = {}
 
     @property
     def marked(self) -> int:
         """The cells that were given an apostrophe, lest a spreadsheet run them."""
         return self._guard.marked if self._guard else 0
+
+    def note_kept(self, columns: Iterable[pl.Series], mark: str | None) -> None:
+        """A sheet takes a text file's decimals as numbers. `mark` is None for any other file."""
+        for column in columns if self.kind == "excel" else ():
+            if column.count() and self._decimals.get(column.name, True):
+                can_be = column.dtype.is_integer() or (mark and column.dtype == pl.String)
+                self._decimals[column.name] = bool(can_be) and spells_decimals(
+                    column.cast(pl.String), mark or "."
+                )
 
     def __call__(self, frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
         kind, how = self.kind, self._compression
@@ -52,8 +62,12 @@ class Writer:
                 write_columnar(frames, target, kind, self.types)
             else:
                 checked = within_limits(frames) if kind == "excel" else frames
+                sheet = partial(write_excel, decimals=self._decimals)
+                write = (
+                    sheet if kind == "excel" else write_npy if kind == "npy" else write_json_lines
+                )
                 with settled(checked, self.types) as alike:
-                    _WRITERS[kind](alike, target)
+                    write(alike, target)
 
 
 def retype(path: str, schema: pl.Schema) -> None:

@@ -1,7 +1,8 @@
 """Workbooks of one sheet, in which text stays text and whole numbers keep their digits."""
 
+import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, BinaryIO
 
 import polars as pl
@@ -41,7 +42,16 @@ def within_limits(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield frame
 
 
-def write_excel(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+def spells_decimals(text: pl.Series, mark: str) -> bool:
+    """Whether a sheet can hold each cell as a number, and show it as it was written."""
+    is_plain = text.str.contains(rf"^-?(0|[1-9][0-9]*)({re.escape(mark)}[0-9]{{1,30}})?$")
+    return is_plain.all() and _digits_fit(text.str.replace(mark, ".", literal=True)).all()
+
+
+def write_excel(
+    frames: Iterator[pl.DataFrame], file: BinaryIO, decimals: Mapping[str, bool]
+) -> None:
+    """`decimals` says of a column of text whether all of it `spells_decimals`."""
     import xlsxwriter
 
     with tempfile.TemporaryDirectory() as folder:
@@ -49,7 +59,9 @@ def write_excel(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
         book = xlsxwriter.Workbook(file, options)
         sheet, row = book.add_worksheet(), 0
         formats = {kind: book.add_format({"num_format": form}) for kind, form in _FORMATS.items()}
+        places = [book.add_format({"num_format": f"{0:.{count}f}"}) for count in range(31)]
         for frame in frames:
+            are_decimals = [decimals.get(name) for name in frame.columns]
             columns, kinds = zip(*map(_cells, frame), strict=True)
             styles = [formats.get(kind) for kind in kinds]
             if row == 0:
@@ -62,7 +74,11 @@ def write_excel(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
             for cells in zip(*columns, strict=True):
                 row += 1
                 for at, cell in enumerate(cells):
-                    if isinstance(cell, str):
+                    if isinstance(cell, str) and are_decimals[at]:
+                        digits = cell.replace(",", ".")
+                        style = places[len(digits.partition(".")[2])]
+                        sheet.write_number(row, at, float(digits), style)
+                    elif isinstance(cell, str):
                         _write_text(sheet, row, at, cell)
                     elif isinstance(cell, bool):
                         sheet.write_boolean(row, at, cell)
@@ -82,6 +98,11 @@ def _write_text(sheet: Any, row: int, column: int, text: str) -> None:
         sheet.write_string(row, column, text)
 
 
+def _digits_fit(text: pl.Series) -> pl.Series:
+    digits = text.str.replace_all(r"^[-0.]+|(\.\d*?)0*$", "$1")
+    return digits.str.count_matches(r"\d") <= _DIGITS
+
+
 def _cells(column: pl.Series) -> tuple[list[Any], str]:
     """Numbers where Excel holds them faithfully, and otherwise text. Also their kind of format."""
     column = spelled_out(column)
@@ -95,8 +116,7 @@ def _cells(column: pl.Series) -> tuple[list[Any], str]:
         fits = numbers.is_finite()
     elif dtype.is_numeric():
         numbers, kind = column.cast(pl.Float64), "whole" if dtype.is_integer() else ""
-        digits = column.cast(pl.String).str.replace_all(r"^[-0.]+|(\.\d*?)0*$", "$1")
-        fits = digits.str.count_matches(r"\d") <= _DIGITS
+        fits = _digits_fit(column.cast(pl.String))
     elif dtype == pl.Time:
         numbers, kind = column.to_physical() / 1000 / _MICROSECONDS_A_DAY, "time"
         fits = numbers.is_not_null()
