@@ -259,3 +259,9 @@ def test_a_sheet_takes_a_text_file_s_decimals_as_numbers_if_no_digit_is_lost(mar
     table.write_parquet("new.parquet")
     ok("predict model new.parquet --keep price -o out.xlsx")
     assert sheet("out.xlsx")["price"] == written
+
+
+@pytest.mark.parametrize("output", TYPED[:-1])
+def test_the_answers_need_no_kept_column(output):
+    ok(f"predict model plants.csv -o {output}")
+    assert column(output, "prediction") == scored("model plants.csv")["prediction"].to_list()

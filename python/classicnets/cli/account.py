@@ -160,13 +160,15 @@ class Account:
 
     def conclude(self) -> None:
         """Call this when all the rows are done, and the output has yet to appear."""
+        from classicnets.jobs.tally import counted
+
         assert self._job is not None
         tally = self._job.tally
         tally.warn(self._job.scorer)
         advice.warn_of_marks(tally.marked)
         self._job.rules.judge(tally, self._job.scorer)
         if tally.rejected:
-            rows = f"{tally.rejected:,} of {tally.rows:,} rows"
+            rows = f"{tally.rejected:,} of {counted(tally.rows, 'row')}"
             warnings.warn(f"Rejected {rows}: see {self._due['rejects']}.", stacklevel=1)
         self._write_rejects()
 

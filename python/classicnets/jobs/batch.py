@@ -104,8 +104,8 @@ class Job:
             none = pl.DataFrame()
             frames = (
                 pl.DataFrame(
-                    self.kept.columns(batch.block, batch.kept, none, typed=False),
-                    height=len(batch.block),
+                    self.kept.columns(batch.block, batch.kept, none, typed=False)
+                    or [batch.block.places]
                 )
                 for batch in batches
             )
