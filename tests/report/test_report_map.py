@@ -195,3 +195,8 @@ def test_bands_cut_by_pandas_are_categories():
         counts = {level["name"]: level["counts"][-1] for level in layer(data, "band")["levels"]}
         assert counts == frame["band"].astype(str).value_counts().to_dict()
     assert data["hits"][:9] == som.hits(frame[["spend", "band"]]).ravel().tolist()
+
+
+def test_one_cluster_is_said_and_not_drawn():
+    page = classicnets.report(classicnets.SOM((3, 3), n_clusters=1).fit(INPUTS), TABLE).html
+    assert data_of(page)["clusters"] is None and "form a single cluster" in page

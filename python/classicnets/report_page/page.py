@@ -19,20 +19,22 @@ from classicnets.report_page import rows as table_rows
 from classicnets.report_page.supervised import Supervised
 from classicnets.tables.reading import Block
 from classicnets.toolkits import page
-from classicnets.toolkits.page import Section, Subject
+from classicnets.toolkits.page import Author, Section, Subject
 
 
 class Page:
     def __init__(self, scorer: Scorer, rows: int, files: Sequence[str] = ()) -> None:
         """`files` are the table's paths. The page keeps the folder that they share to itself."""
-        self._folder = os.path.join(os.path.dirname(os.path.commonprefix(files)), "")
+        # commonpath would refuse a mix of absolute and relative paths.
+        shared = os.path.commonprefix(files)  # noqa: RUF071
+        self._folder = os.path.join(os.path.dirname(shared), "")
         files = [path.removeprefix(self._folder) for path in files]
         self._scorer, self._files, self._count = scorer, files, 0
         self._columns = table_rows.Columns(scorer, is_discreet=not rows)
         kind, names = scorer.trained.kind, scorer.schema.names
         source = page.shown(files[0]) if len(files) == 1 else "the table"
         self._subject = Subject(scorer.model, source, names, self._columns.known, rows, scorer.call)
-        self._authors: list[Any] = [Supervised(scorer, rows)] if kind.target else []
+        self._authors: list[Author | Supervised] = [Supervised(scorer, rows)] if kind.target else []
         if own := kind.hook("report", "author"):
             self._authors.append(own(self._subject))
         if not self._authors:

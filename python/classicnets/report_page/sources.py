@@ -33,9 +33,7 @@ def of_files(job: Job, targets: Sequence[str], rows: int) -> str:
 
 def of_memory(scorer: Scorer, X: Any, y: Any, rows: int) -> str:
     if hasattr(X, "dask"):
-        raise TypeError(
-            "X is a Dask collection. Compute it, or give its files to the command line."
-        )
+        raise TypeError("X is on Dask: compute it, or give its files to the command line.")
     page, surprises, schema = Page(scorer, rows), Surprises(), scorer.schema
     if (table := scorer.table_of(X)) is None:
         matrix, whole = _of_array(scorer, X, surprises)

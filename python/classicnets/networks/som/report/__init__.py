@@ -31,6 +31,9 @@ class MapAuthor:
         self._clusters = model.clusters
         if self._clusters is None and not self._is_supervised:
             self._clusters = model.clustered("auto", subject.call).clusters
+        self._is_undivided = self._clusters is not None and not self._clusters.any()
+        if self._is_undivided:
+            self._clusters = None
         units = len(model.weights)
         # The last entry of each is for unit −1, that of rows with nothing observed.
         self._hits, self._cluster_of = np.zeros(units + 1, np.int64), np.full(units + 1, -1)
@@ -85,11 +88,12 @@ class MapAuthor:
             "unplaced": int(self._hits[-1]),
             "clusters": self._profiles(groups, {c.name: layer for c, layer in layers.items()}),
             "are_stored": model.clusters is not None,
+            "is_undivided": self._is_undivided,
             "left_out": left_out,
             "rows_wanted": int(np.minimum(self._hits[:-1], data["mostRows"]).sum()),
         }
         values |= self._marks(positions)
-        title = f"{'Segments' if len(values['clusters']) > 1 else 'A map'} of {subject.source}"
+        title = f"{'Segments' if values['clusters'] else 'A map'} of {subject.source}"
         template, styles = "networks/som/report/map.html", ["networks/som/report/map.css"]
         return [Section(template, title, values, bool(rows), _SCRIPTS, styles)]
 
@@ -129,10 +133,8 @@ class MapAuthor:
             cluster["is_hidden"] = groups.hides(trait["rows"])
             if trait["column"] is None or cluster["is_hidden"]:
                 continue
-            layer, group = (
-                layers.get(page.shown(trait["column"])),
-                len(self._clusters) + trait["cluster"],
-            )
+            layer = layers.get(page.shown(trait["column"]))
+            group = len(self._clusters) + trait["cluster"]
             if len(cluster["traits"]) < _TRAITS and (
                 not groups.is_discreet or _is_shown(layer, trait["trait"], group)
             ):
@@ -162,12 +164,8 @@ def _fitted(
         turns[column] = served[column.role]
         served[column.role] += column.role != "target"
     columns = sorted(layers, key=turns.__getitem__)
-    rows = [
-        [unit, *texts]
-        for unit, texts in zip(
-            listed.groups.tolist(), listed.texts.fill_null("").rows(), strict=True
-        )
-    ]
+    paired = zip(listed.groups.tolist(), listed.texts.fill_null("").rows(), strict=True)
+    rows = [[unit, *texts] for unit, texts in paired]
     order = np.argsort(listed.ranks, kind="stable")
     room = _ROOM - page.size(data)
     count = page.within(room - min(_ROOM_FOR_ROWS, page.size(rows)), [layers[c] for c in columns])

@@ -25,36 +25,63 @@ function traitOf(column, group) {
 
 function traitRow({ column, level, here, overall, effect }, current) {
   const size = Math.abs(effect);
-  const sign = size < 0.2 ? [] : [html("span", {
-    class: `sign ${effect > 0 ? "above" : "below"}`, role: "img", "aria-label": effect > 0 ? "higher" : "lower",
-  }, (effect > 0 ? "▲" : "▼").repeat(size < 0.8 ? 1 : 2))];
+  const sign =
+    size < 0.2
+      ? []
+      : [
+          html(
+            "span",
+            {
+              class: `sign ${effect > 0 ? "above" : "below"}`,
+              role: "img",
+              "aria-label": effect > 0 ? "higher" : "lower",
+            },
+            (effect > 0 ? "▲" : "▼").repeat(size < 0.8 ? 1 : 2),
+          ),
+        ];
   const name = [theirs(column.name), ...(level === undefined ? [] : [": ", theirs(level)])];
-  return html("tr", { class: column === current ? "current" : "" },
-    html("th", { scope: "row" }, ...name), html("td", {}, ...sign, here), html("td", {}, overall));
+  return html(
+    "tr",
+    { class: column === current ? "current" : "" },
+    html("th", { scope: "row" }, ...name),
+    html("td", {}, ...sign, here),
+    html("td", {}, overall),
+  );
 }
 
 function table(headings, rows) {
-  const head = html("tr", {}, ...headings.map((text) => html("th", { scope: "col" }, theirs(text))));
+  const head = html(
+    "tr",
+    {},
+    ...headings.map((text) => html("th", { scope: "col" }, theirs(text))),
+  );
   return html("table", {}, html("thead", {}, head), html("tbody", {}, ...rows));
 }
 
 // The column that colours the map comes first, then those that differ most.
 function summaryOf(group, current) {
   if (!page.hits[group]) return [];
-  if (isHidden(group)) return [html("p", {}, "These are too few rows to sum up without showing them.")];
+  if (isHidden(group))
+    return [html("p", {}, "These are too few rows to sum up without showing them.")];
   const weight = (trait) => (trait.column === current ? Number.MAX_VALUE : Math.abs(trait.effect));
   const traits = page.columns.map((column) => traitOf(column, group)).filter(Boolean);
   if (!traits.length) return [];
-  const rows = traits.sort((a, b) => weight(b) - weight(a)).map((trait) => traitRow(trait, current));
+  const rows = traits
+    .sort((a, b) => weight(b) - weight(a))
+    .map((trait) => traitRow(trait, current));
   const shown = table(["Mean or share", "Here", "All rows"], rows.slice(0, FIRST_TRAITS));
-  const more = html("button", {
-    type: "button",
-    onclick: () => {
-      shown.tBodies[0].append(...rows.slice(FIRST_TRAITS));
-      more.closest("[tabindex]").focus({ preventScroll: true });
-      more.remove();
+  const more = html(
+    "button",
+    {
+      type: "button",
+      onclick: () => {
+        shown.tBodies[0].append(...rows.slice(FIRST_TRAITS));
+        more.closest("[tabindex]").focus({ preventScroll: true });
+        more.remove();
+      },
     },
-  }, `Show all ${rows.length} columns`);
+    `Show all ${rows.length} columns`,
+  );
   return rows.length > FIRST_TRAITS ? [shown, more] : [shown];
 }
 
@@ -64,12 +91,21 @@ function rowsOf(group, title) {
   const rows = page.rows.filter(([unit]) => belongs(unit)).slice(0, page.mostRows);
   if (!rows.length) return [];
   const count = page.hits[group];
-  const some = rows.length < count ? `${rows.length} of its ${counted(count, "row")}, at random`
-    : counted(count, "row");
+  const some =
+    rows.length < count
+      ? `${rows.length} of its ${counted(count, "row")}, at random`
+      : counted(count, "row");
   const cells = ([, ...texts]) => texts.map((text) => html("td", {}, theirs(text)));
-  const body = table(page.headings, rows.map((row) => html("tr", {}, ...cells(row))));
+  const body = table(
+    page.headings,
+    rows.map((row) => html("tr", {}, ...cells(row))),
+  );
   return [
     html("h3", {}, `${title}: ${some}`),
-    html("div", { class: "wide", tabindex: 0, role: "group", "aria-label": `Rows of ${title}` }, body),
+    html(
+      "div",
+      { class: "wide", tabindex: 0, role: "group", "aria-label": `Rows of ${title}` },
+      body,
+    ),
   ];
 }

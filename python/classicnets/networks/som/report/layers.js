@@ -7,8 +7,17 @@ const UNITS = HEIGHT * WIDTH;
 const EVERYONE = page.hits.length - 1;
 const CLUSTERS = EVERYONE - UNITS;
 // Viridis: its lightness rises evenly, so it reads in grey and with any colour blindness.
-const RAMP = [[68, 1, 84], [72, 45, 123], [59, 82, 139], [44, 114, 142], [33, 145, 140],
-  [40, 174, 128], [94, 201, 98], [173, 220, 48], [253, 231, 37]];
+const RAMP = [
+  [68, 1, 84],
+  [72, 45, 123],
+  [59, 82, 139],
+  [44, 114, 142],
+  [33, 145, 140],
+  [40, 174, 128],
+  [94, 201, 98],
+  [173, 220, 48],
+  [253, 231, 37],
+];
 const HUES = 8;
 const REST = "var(--rest)";
 const UNKNOWN = "url(#unknown)";
@@ -20,7 +29,9 @@ const occupied = [...Array(UNITS).keys()].filter((unit) => page.hits[unit]);
 function ramp(fraction) {
   const place = fraction * (RAMP.length - 1);
   const below = Math.min(Math.floor(place), RAMP.length - 2);
-  const mixed = RAMP[below].map((from, at) => from + (RAMP[below + 1][at] - from) * (place - below));
+  const mixed = RAMP[below].map(
+    (from, at) => from + (RAMP[below + 1][at] - from) * (place - below),
+  );
   return `rgb(${mixed.map(Math.round).join(", ")})`;
 }
 
@@ -33,13 +44,17 @@ const shareOf = (counts, group) => (isHidden(group) ? null : counts[group] / pag
 // A category's empty cells are one more level.
 for (const { levels } of page.columns.filter((column) => column.levels)) {
   const counts = page.hits.map((hits, group) =>
-    isHidden(group) ? 0 : levels.reduce((rest, level) => rest - level.counts[group], hits));
+    isHidden(group) ? 0 : levels.reduce((rest, level) => rest - level.counts[group], hits),
+  );
   if (counts[EVERYONE]) levels.push({ name: "(empty)", counts, isPooled: true });
 }
 
 function swatch(fill, ...label) {
-  const box = svg("svg", { viewBox: "-0.5 -0.5 1 1", "aria-hidden": true },
-    svg("path", { d: `M${page.corners.join("L")}Z`, style: `fill: ${fill}` }));
+  const box = svg(
+    "svg",
+    { viewBox: "-0.5 -0.5 1 1", "aria-hidden": true },
+    svg("path", { d: `M${page.corners.join("L")}Z`, style: `fill: ${fill}` }),
+  );
   return html("li", {}, box, html("span", {}, ...label));
 }
 
@@ -54,10 +69,18 @@ function scaled(valueOf, words, { from, units = occupied, mayBeLog = false } = {
   let legend = [];
   if (span) {
     const stops = RAMP.map((_, at) => ramp(at / (RAMP.length - 1))).join(", ");
-    const ticks = [low, back(there(low) + span / 2), high].map((tick) => html("span", {}, words(tick)));
-    const bar = html("div", { class: "ramp", style: `background: linear-gradient(90deg, ${stops})` });
+    const ticks = [low, back(there(low) + span / 2), high].map((tick) =>
+      html("span", {}, words(tick)),
+    );
+    const bar = html("div", {
+      class: "ramp",
+      style: `background: linear-gradient(90deg, ${stops})`,
+    });
     const note = isLog ? [html("li", {}, "logarithmic scale")] : [];
-    legend = [html("li", { class: "scale" }, bar, html("div", { class: "ticks" }, ...ticks)), ...note];
+    legend = [
+      html("li", { class: "scale" }, bar, html("div", { class: "ticks" }, ...ticks)),
+      ...note,
+    ];
   } else if (values.length) {
     legend = [swatch(colour(high), `${words(high)} in every cell`)];
   }
@@ -74,15 +97,19 @@ function commonest({ levels }) {
   const wins = new Map();
   for (const level of occupied.map(leader)) wins.set(level, (wins.get(level) ?? 0) + 1);
   const leaders = levels.filter((level) => wins.has(level));
-  const named = leaders.filter((level) => !level.isPooled).sort((a, b) => wins.get(b) - wins.get(a));
+  const named = leaders
+    .filter((level) => !level.isPooled)
+    .sort((a, b) => wins.get(b) - wins.get(a));
   const hued = named.slice(0, HUES - 1);
   const rest = leaders.filter((level) => !hued.includes(level));
   const legend = hued.map((level, at) => swatch(hue(at), theirs(level.name)));
   if (rest.length) legend.push(swatch(REST, rest.length > 1 ? "any other" : theirs(rest[0].name)));
   return {
     legend,
-    colour: (unit) => leader(unit) && (hued.includes(leader(unit)) ? hue(hued.indexOf(leader(unit))) : REST),
-    words: (unit) => leader(unit) && `${leader(unit).name} (${percent(shareOf(leader(unit).counts, unit))})`,
+    colour: (unit) =>
+      leader(unit) && (hued.includes(leader(unit)) ? hue(hued.indexOf(leader(unit))) : REST),
+    words: (unit) =>
+      leader(unit) && `${leader(unit).name} (${percent(shareOf(leader(unit).counts, unit))})`,
   };
 }
 
@@ -100,7 +127,9 @@ function viewsOf(column) {
     const leading = { name: "Commonest", make: () => commonest(column) };
     // Of two values, the rarer one's share says it all.
     const isPair = column.levels.filter((level) => !level.isPooled).length === 2;
-    return isPair ? [shares[1], ...shares.filter((_, at) => at !== 1), leading] : [leading, ...shares];
+    return isPair
+      ? [shares[1], ...shares.filter((_, at) => at !== 1), leading]
+      : [leading, ...shares];
   }
   const words = (value) => worded(value, column);
   const options = { mayBeLog: column.kind !== "date" };
@@ -117,15 +146,22 @@ const clusterLayer = ownLayer("Cluster", "", () => ({
   reachesEmpty: true,
 }));
 const hitsLayer = ownLayer("Rows in the cell", "", () => ({
-  ...scaled((unit) => page.hits[unit], (count) => counted(Math.round(count), "row"), { mayBeLog: true }),
+  ...scaled(
+    (unit) => page.hits[unit],
+    (count) => counted(Math.round(count), "row"),
+    { mayBeLog: true },
+  ),
   words: () => "",
 }));
 const distanceLayer = ownLayer(
   "Distance to neighbours (U-matrix)",
   "Bright ridges part rows that are unlike. Dark basins hold rows that are alike.",
   () => ({
-    ...scaled((unit) => meanOf(page.distances, unit), (value) => number(value, page.distances.power),
-      { units: [...Array(UNITS).keys()] }),
+    ...scaled(
+      (unit) => meanOf(page.distances, unit),
+      (value) => number(value, page.distances.power),
+      { units: [...Array(UNITS).keys()] },
+    ),
     reachesEmpty: true,
   }),
 );

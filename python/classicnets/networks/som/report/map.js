@@ -2,16 +2,26 @@
 
 const part = (name) => document.getElementById(`map-${name}`);
 const picture = part("picture");
-const ROLES = [["map", "The map"], ["target", "To predict"], ["input", "Trained on"],
-  ["other", "Not trained on"]];
-const STEPS = new Map([["ArrowLeft", [0, -1]], ["ArrowRight", [0, 1]], ["ArrowUp", [-1, 0]],
-  ["ArrowDown", [1, 0]]]);
+const ROLES = [
+  ["map", "The map"],
+  ["target", "To predict"],
+  ["input", "Trained on"],
+  ["other", "Not trained on"],
+];
+const STEPS = new Map([
+  ["ArrowLeft", [0, -1]],
+  ["ArrowRight", [0, 1]],
+  ["ArrowUp", [-1, 0]],
+  ["ArrowDown", [1, 0]],
+]);
 const positions = Array.from({ length: UNITS }, (_, unit) => {
   const [row, column] = [Math.floor(unit / WIDTH), unit % WIDTH];
   return page.hexagonal ? [column + (row % 2) / 2, row * Math.sqrt(0.75)] : [column, row];
 });
 // A cell of this many rows has its full size. By the very fullest, all others could be specks.
-const manyHits = Float64Array.from(occupied, (unit) => page.hits[unit]).sort()[Math.floor(0.9 * occupied.length)];
+const manyHits = Float64Array.from(occupied, (unit) => page.hits[unit]).sort()[
+  Math.floor(0.9 * occupied.length)
+];
 
 let layer, view;
 let chosen = null;
@@ -20,7 +30,9 @@ let cursor = occupied[0] ?? 0;
 
 function outline(unit, size = 1) {
   const [x, y] = positions[unit];
-  const corners = page.corners.map(([dx, dy]) => [x + size * dx, y + size * dy].map((at) => at.toFixed(3)));
+  const corners = page.corners.map(([dx, dy]) =>
+    [x + size * dx, y + size * dy].map((at) => at.toFixed(3)),
+  );
   return `M${corners.join("L")}Z`;
 }
 
@@ -36,16 +48,19 @@ function paint() {
     const size = isSized ? Math.min(Math.max(Math.sqrt(hits / manyHits), 0.2), 1) : 1;
     cell.setAttribute("d", outline(unit, hits ? size : 0.72));
     cell.setAttribute("class", hits ? "" : colour ? "empty tinted" : "empty");
-    cell.style.fill = hits ? colour ?? UNKNOWN : "";
-    cell.style.stroke = hits ? "" : colour ?? "";
+    cell.style.fill = hits ? (colour ?? UNKNOWN) : "";
+    cell.style.stroke = hits ? "" : (colour ?? "");
     hasEmpty ||= !hits;
     hasUnknown ||= hits > 0 && !colour;
   });
   const hollow = swatch("none", "no rows");
   hollow.className = "hollow";
   const unknown = page.fewest > 1 ? `fewer than ${page.fewest} values` : "no value";
-  part("legend").replaceChildren(...view.legend, ...(hasEmpty ? [hollow] : []),
-    ...(hasUnknown ? [swatch(UNKNOWN, unknown)] : []));
+  part("legend").replaceChildren(
+    ...view.legend,
+    ...(hasEmpty ? [hollow] : []),
+    ...(hasUnknown ? [swatch(UNKNOWN, unknown)] : []),
+  );
 }
 
 function recolour() {
@@ -69,7 +84,9 @@ function titleOf(group) {
 
 function sizeOf(group) {
   const hits = page.hits[group];
-  return hits ? `${counted(hits, "row")}, ${percent(hits / page.hits[EVERYONE])} of all` : "no rows";
+  return hits
+    ? `${counted(hits, "row")}, ${percent(hits / page.hits[EVERYONE])} of all`
+    : "no rows";
 }
 
 function readOut(group) {
@@ -77,14 +94,23 @@ function readOut(group) {
   if (group >= UNITS) return `${titleOf(group)} · ${sizeOf(group)}`;
   const words = page.hits[group] || view.reachesEmpty ? view.words(group) : "";
   const cluster = page.clusters && `cluster ${page.clusters[group]}`;
-  return [titleOf(group), cluster, counted(page.hits[group], "row"), words && `${layer.column ? layer.name : "distance"}: ${words}`].filter(Boolean).join(" · ");
+  return [
+    titleOf(group),
+    cluster,
+    counted(page.hits[group], "row"),
+    words && `${layer.column ? layer.name : "distance"}: ${words}`,
+  ]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 function show() {
   const isCell = chosen !== null && chosen < UNITS;
   const isCluster = chosen !== null && !isCell;
   part("cursor").setAttribute("d", isCell ? outline(chosen) : "");
-  const others = isCluster ? [...cells.keys()].filter((unit) => UNITS + page.clusters[unit] !== chosen) : [];
+  const others = isCluster
+    ? [...cells.keys()].filter((unit) => UNITS + page.clusters[unit] !== chosen)
+    : [];
   part("veil").setAttribute("d", others.map((unit) => outline(unit, 1.02)).join(""));
   part("readout").textContent = part("spoken").textContent = readOut(chosen);
   part("overview").hidden = chosen !== null;
@@ -92,11 +118,26 @@ function show() {
   part("rows").replaceChildren(...(chosen === null ? [] : rowsOf(chosen, titleOf(chosen))));
   if (chosen === null) return;
   const cluster = page.clusters?.[chosen];
-  const home = isCell && page.clusters ? [", in ", html("button", {
-    type: "button", class: "link", onclick: () => open(UNITS + cluster),
-  }, `cluster ${cluster}`)] : [];
+  const home =
+    isCell && page.clusters
+      ? [
+          ", in ",
+          html(
+            "button",
+            {
+              type: "button",
+              class: "link",
+              onclick: () => open(UNITS + cluster),
+            },
+            `cluster ${cluster}`,
+          ),
+        ]
+      : [];
   part("title").textContent = titleOf(chosen);
-  part("summary").replaceChildren(html("p", {}, sizeOf(chosen), ...home), ...summaryOf(chosen, layer.column));
+  part("summary").replaceChildren(
+    html("p", {}, sizeOf(chosen), ...home),
+    ...summaryOf(chosen, layer.column),
+  );
 }
 
 function choose(group) {
@@ -121,7 +162,9 @@ function close() {
 function groupAt(event) {
   const badge = event.target.closest("[data-cluster]");
   if (badge) return UNITS + Number(badge.dataset.cluster);
-  const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(picture.getScreenCTM().inverse());
+  const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(
+    picture.getScreenCTM().inverse(),
+  );
   let [nearest, least] = [null, 0.71];
   positions.forEach(([unitX, unitY], unit) => {
     const distance = Math.hypot(unitX - x, unitY - y);
@@ -134,8 +177,12 @@ function move(event) {
   if (!STEPS.has(event.key)) return;
   event.preventDefault();
   const [down, across] = chosen === cursor ? STEPS.get(event.key) : [0, 0];
-  const within = (at, count) => (page.toroidal ? (at + count) % count : Math.min(Math.max(at, 0), count - 1));
-  choose(within(Math.floor(cursor / WIDTH) + down, HEIGHT) * WIDTH + within((cursor % WIDTH) + across, WIDTH));
+  const within = (at, count) =>
+    page.toroidal ? (at + count) % count : Math.min(Math.max(at, 0), count - 1);
+  choose(
+    within(Math.floor(cursor / WIDTH) + down, HEIGHT) * WIDTH +
+      within((cursor % WIDTH) + across, WIDTH),
+  );
 }
 
 // Numbers keep their size on the screen, whatever that of the cells.
@@ -145,7 +192,9 @@ function sizeBadges() {
 }
 
 for (const [role, label] of ROLES) {
-  const options = LAYERS.flatMap((each, value) => (each.role === role ? html("option", { value }, each.name) : []));
+  const options = LAYERS.flatMap((each, value) =>
+    each.role === role ? html("option", { value }, each.name) : [],
+  );
   if (options.length) part("layer").append(html("optgroup", { label }, ...options));
 }
 const firstTarget = LAYERS.findIndex(({ role }) => role === "target");
@@ -155,10 +204,16 @@ part("layer").addEventListener("change", chooseLayer);
 part("view").addEventListener("change", recolour);
 part("sized").addEventListener("change", paint);
 part("back").addEventListener("click", close);
-part("section").addEventListener("keydown", (event) => event.key === "Escape" && chosen !== null && close());
+part("section").addEventListener(
+  "keydown",
+  (event) => event.key === "Escape" && chosen !== null && close(),
+);
 picture.addEventListener("click", (event) => choose(groupAt(event)));
 picture.addEventListener("keydown", move);
-picture.addEventListener("pointermove", (event) => (part("readout").textContent = readOut(groupAt(event) ?? chosen)));
+picture.addEventListener(
+  "pointermove",
+  (event) => (part("readout").textContent = readOut(groupAt(event) ?? chosen)),
+);
 picture.addEventListener("pointerleave", () => (part("readout").textContent = readOut(chosen)));
 for (const button of part("overview").querySelectorAll("button")) {
   button.addEventListener("click", () => open(UNITS + Number(button.dataset.cluster)));

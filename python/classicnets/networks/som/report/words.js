@@ -3,7 +3,12 @@
 const DAY = 86_400;
 const GROUPED = new Intl.NumberFormat("en", { maximumFractionDigits: 9 });
 const PLAIN = new Intl.NumberFormat("en", { maximumFractionDigits: 9, useGrouping: false });
-const TIME_UNITS = [["days", 1], ["hours", 24], ["minutes", 1440], ["seconds", DAY]];
+const TIME_UNITS = [
+  ["days", 1],
+  ["hours", 24],
+  ["minutes", 1440],
+  ["seconds", DAY],
+];
 
 function filled(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
