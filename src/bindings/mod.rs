@@ -2,6 +2,7 @@
 
 mod arrays;
 mod call;
+mod clusters;
 mod drift;
 mod hamming;
 mod input;
@@ -60,6 +61,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     mlp::register(module)?;
     radial::register(module)?;
     trust::register(module)?;
+    clusters::register(module)?;
     som::register(module)?;
     hamming::register(module)?;
     Ok(())

@@ -245,23 +245,7 @@ fn leading_axes<'py>(
     into_matrix(py, axes, rows.columns())
 }
 
-/// For each point, one that stands for its cluster once `count` are left, or no edge is.
-#[pyfunction]
-fn ward<'py>(
-    py: Python<'py>,
-    points: PyReadonlyArray2<f64>,
-    weights: PyReadonlyArray1<f64>,
-    edges: PyReadonlyArray2<i64>,
-    count: usize,
-    call: Call,
-) -> PyResult<Vector<'py, i64>> {
-    let (points, weights, edges) = (matrix(&points)?, slice(&weights)?, slice(&edges)?);
-    let roots = call.run(py, |runtime| som::ward(runtime, points, weights, edges, count))?;
-    Ok(PyArray1::from_vec(py, roots))
-}
-
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(ward, module)?)?;
     module.add_function(wrap_pyfunction!(leading_axes, module)?)?;
     module.add_class::<Grid>()?;
     module.add_class::<Som>()

@@ -7,6 +7,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
+use super::clouds::squared_distance;
 use crate::error::{Result, copied, filled, require};
 use crate::matrix::Matrix;
 use crate::runtime::Runtime;
@@ -32,7 +33,7 @@ impl Clusters {
     /// None for two without weight: each is to wait for a weighted cluster to reach it.
     fn offer(&self, a: usize, b: usize, time: usize) -> Option<Reverse<Offer>> {
         let mean = |at: usize| &self.means[at * self.dims..][..self.dims];
-        let square: f64 = mean(a).iter().zip(mean(b)).map(|(x, y)| (x - y) * (x - y)).sum();
+        let square = squared_distance(mean(a), mean(b));
         let (first, second) = (self.weights[a], self.weights[b]);
         let is_weighted = first > 0.0 && second > 0.0;
         let factor = if is_weighted { first * (second / (first + second)) } else { 1.0 };
