@@ -87,7 +87,7 @@ impl Ledger {
         }
         let (present, statistics) = (self.index(), Statistics::of(segment)?);
         let present = present.as_ref().map(|index| &index.design);
-        let mut better = Vec::new();
+        let mut designs = Vec::new();
         for (tables, is_trimmed) in (1..=MOST_TABLES).flat_map(|m| [(m, false), (m, true)]) {
             let Some(design) = statistics.design(tables, is_trimmed) else { continue };
             let toll = TABLE_TOLL * tables as f64 + if is_trimmed { TRIMMING_TOLL } else { 0.0 };
@@ -95,16 +95,18 @@ impl Ledger {
                 let before = work(present, 0.0, segment, radius);
                 count * (before - work(Some(&design), toll, segment, radius))
             });
-            let gain = saved.sum::<f64>() - BUILD_WORK * (segment.slots * (tables + 1)) as f64;
-            if gain > 0.0 {
-                better.push((gain, design));
-            }
+            designs.push((saved.sum::<f64>(), design));
         }
-        if !better.is_empty() {
+        let is_repaid = |(saved, design): &(f64, Design)| {
+            *saved > BUILD_WORK * (segment.slots * (design.parts.len() + 1)) as f64
+        };
+        if designs.iter().any(is_repaid) {
             // The other half is for the rows while they are sorted, and for the caller's results.
             let room = runtime.room()? / 2.0;
-            let fitting = better.into_iter().filter(|(_, design)| design.bytes <= room);
-            if let Some((_, design)) = fitting.max_by(|a, b| a.0.total_cmp(&b.0)) {
+            // A cheaper design would be repaid sooner, but slow every query for long after.
+            let fitting = designs.into_iter().filter(|(_, design)| design.bytes <= room);
+            if let Some((_, design)) = fitting.max_by(|a, b| a.0.total_cmp(&b.0)).filter(is_repaid)
+            {
                 self.adopt(Index::new(runtime, segment, design, self.folder.as_deref())?);
             }
         }
