@@ -11,7 +11,7 @@ import numpy as np
 import sklearn.cluster
 import sklearnex.cluster
 import xpysom
-from datasets import Array, keel, patches
+from datasets import Array, keel, patches, pixels
 from harness import Contestant, Row, fastest, race
 
 from classicnets import SOM
@@ -21,10 +21,10 @@ SIDE, SIGMA = 30, (7.5, 0.7)
 MAP = {"shape": (SIDE, SIDE), "topology": "rectangular", "sigma": SIGMA, "random_state": 0}
 
 
-def _search(name: str, X: Array) -> Row:
-    weights = SOM((SIDE, SIDE), n_epochs=10).fit(X).weights_.copy()
-    single = SOM.from_weights(weights, (SIDE, SIDE))
-    double, doubles = SOM.from_weights(np.float64(weights), (SIDE, SIDE)), np.float64(X)
+def _search(name: str, X: Array, side: int = SIDE) -> Row:
+    weights = SOM((side, side), n_epochs=10).fit(X).weights_.copy()
+    single = SOM.from_weights(weights, (side, side))
+    double, doubles = SOM.from_weights(np.float64(weights), (side, side)), np.float64(X)
     index = faiss.IndexFlatL2(X.shape[1])
     index.add(weights)
 
@@ -39,7 +39,7 @@ def _search(name: str, X: Array) -> Row:
 
     pairs = len(X) * len(weights)
     return race(
-        f"SOM winners, {name}: {len(X):,} rows, a trained {SIDE} × {SIDE} map",
+        f"SOM winners, {name}: {len(X):,} rows, a trained {side} × {side} map",
         pairs / 1e9,
         "G pairs/s",
         lambda: single.predict(X),
@@ -130,6 +130,9 @@ def rows() -> Iterator[Row]:
     sets = {"patches": patches(), "another photograph": patches("flower.jpg")}
     for name, X in (sets | {"penbased": np.tile(keel("penbased")[0], (10, 1))}).items():
         yield _search(name, X)
+    for side in (10, SIDE):
+        yield _search("magic", np.tile(keel("magic")[0], (10, 1)), side)
+    yield _search("pixels", pixels(), 16)
     for name, X in sets.items():
         yield _batch(name, X)
     yield _online(np.random.default_rng(0).permutation(patches())[:20_000])

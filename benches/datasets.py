@@ -51,6 +51,14 @@ def patches(photograph: str = "china.jpg") -> Array:
 
 
 @cache
+def pixels() -> Array:
+    """The colours of the first photograph's pixels, over 255."""
+    from sklearn.datasets import load_sample_image
+
+    return (load_sample_image("china.jpg").reshape(-1, 3) / 255).astype(np.float32)
+
+
+@cache
 def flights() -> tuple[Any, Array]:
     """New York's flights of 2013 as a Polars frame, and whether each was over 15 minutes late."""
     import polars as pl

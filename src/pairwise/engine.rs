@@ -48,7 +48,7 @@ impl Prototypes {
         self.in_waves(runtime, reduction, data, out, &finish, |_, _| Ok(()))
     }
 
-    fn in_waves<R: Reduction<f64>, Out: Send + Sync>(
+    pub(super) fn in_waves<R: Reduction<f64>, Out: Send + Sync>(
         &self,
         runtime: &Runtime,
         reduction: &R,

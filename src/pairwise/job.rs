@@ -1,5 +1,7 @@
 //! One wave of queries on one tier: ordered in space, cut into tasks, swept and written out.
 
+mod winners;
+
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::metric::Metric;
@@ -48,7 +50,7 @@ pub(super) struct Job<'a, R, Outcome, Out> {
     /// The wave's own part of the output, from `first_row` on.
     out: Disjoint<'a, Out>,
     first_row: usize,
-    /// The rows that still lack a certified result. They start distinct, and this file only
+    /// The rows that still lack a certified result. They start distinct, and this module only
     /// permutes them and drops some. The writes to `out` rest on that.
     pending: Vec<usize>,
     sorts: bool,
@@ -94,14 +96,9 @@ impl<'a, R: Sync, Outcome: Merge + Send, Out: Send + Sync> Job<'a, R, Outcome, O
     where
         R: Reduction<T, Outcome = Outcome>,
     {
-        let forms: &[Form] = match prototypes.space.metric {
-            Metric::Manhattan => &[Form::Differences],
-            Metric::Euclidean if prototypes.space.allows_missing => {
-                &[Form::Product, Form::Differences]
-            }
-            _ => &[Form::Product],
-        };
-        forms.iter().try_for_each(|&form| self.run(Tier::rounded(prototypes, rounded, form)))
+        forms(prototypes)
+            .iter()
+            .try_for_each(|&form| self.run(Tier::rounded(prototypes, rounded, form)))
     }
 
     /// Scores the pending rows on one tier. Those that it cannot certify stay pending.
@@ -324,6 +321,15 @@ impl<'a, R: Sync, Outcome: Merge + Send, Out: Send + Sync> Job<'a, R, Outcome, O
         }
         self.work.runtime.advance(rows.len() - left.len());
         left
+    }
+}
+
+/// The rounded tiers, in the order in which a row tries them.
+fn forms(prototypes: &Prototypes) -> &'static [Form] {
+    match prototypes.space.metric {
+        Metric::Manhattan => &[Form::Differences],
+        Metric::Euclidean if prototypes.space.allows_missing => &[Form::Product, Form::Differences],
+        _ => &[Form::Product],
     }
 }
 

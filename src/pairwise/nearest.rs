@@ -3,7 +3,11 @@
 //! Fast scores only nominate tiles: those whose best score is within rounding of the leader's.
 //! Direct float64 differences then decide among the nominees, and ties go to the lowest index.
 
+pub(super) mod leader;
+
 use super::batch::Tiles;
+use super::job::Query;
+use super::prototypes::Precision;
 use super::{Batch, MAX_PANEL, Merge, Panel, PerQuery, Prototypes, Reduction, lowest};
 use crate::error::{Result, filled, require, reserve};
 use crate::kernels::simd::*;
@@ -23,6 +27,30 @@ impl Neighbour {
     pub const NONE: Self = Self { separation: f64::INFINITY, index: usize::MAX };
 }
 
+/// What is kept of a row's nearest prototype.
+pub(super) trait Winner: Send + Sync {
+    /// Whether that includes its separation.
+    const MEASURES: bool;
+
+    fn of(neighbour: Neighbour) -> Self;
+}
+
+impl Winner for Neighbour {
+    const MEASURES: bool = true;
+
+    fn of(neighbour: Neighbour) -> Self {
+        neighbour
+    }
+}
+
+impl Winner for i64 {
+    const MEASURES: bool = false;
+
+    fn of(neighbour: Neighbour) -> Self {
+        neighbour.index as i64
+    }
+}
+
 impl Prototypes {
     /// Each row's `K` nearest prototypes, nearest first. `K` is 1 or 2.
     pub fn nearest<const K: usize>(
@@ -33,9 +61,12 @@ impl Prototypes {
         const { assert!(K == 1 || K == 2) };
         let mut found = filled(&[data.rows()], [Neighbour::NONE; K])?;
         let out = found.as_flattened_mut();
+        if K == 1 {
+            return self.winners(runtime, data, None, out).map(|()| found);
+        }
         self.reduce(
             runtime,
-            &Nearest { two: K == 2, measures: true, hints: None },
+            &Nearest { two: true, measures: true, hints: None },
             data,
             out,
             |ranked: &mut Ranked, query, out| {
@@ -58,27 +89,37 @@ impl Prototypes {
         require!(hints.is_none_or(|hints| hints.len() == data.rows()), "one hint a row is needed");
         let hints = hints.map(|hints| self.slots().map(|slots| (hints, slots))).transpose()?;
         require!(out.len() == data.rows(), "the output must have one value a row");
-        self.reduce(
-            runtime,
-            &Nearest { two: false, measures: false, hints },
-            data,
-            out,
-            |ranked: &mut Ranked, query, out| {
-                out[0] = ranked.0[query.lane][0].index as i64;
-                true
-            },
-        )
+        self.winners(runtime, data, hints, out)
+    }
+
+    fn winners<Out: Winner>(
+        &self,
+        runtime: &Runtime,
+        data: Data,
+        hints: Option<(&[i64], Vec<u32>)>,
+        out: &mut [Out],
+    ) -> Result<()> {
+        let reduction = Nearest { two: false, measures: Out::MEASURES, hints };
+        let finish = |ranked: &mut Ranked, query: &Query, out: &mut [Out]| {
+            out[0] = Out::of(ranked.0[query.lane][0]);
+            true
+        };
+        self.in_waves(runtime, &reduction, data, out, &finish, |job, this| match &this.rounded {
+            Precision::Single(rounded) => job.winner_tiers(this, rounded),
+            Precision::Double(rounded) => job.winner_tiers(this, rounded),
+            Precision::TooLarge => Ok(()),
+        })
     }
 }
 
-struct Nearest<'a> {
+pub(super) struct Nearest<'a> {
     two: bool,
     /// Whether separations are wanted.
     measures: bool,
     hints: Option<(&'a [i64], Vec<u32>)>,
 }
 
-struct Nominees<T> {
+pub(super) struct Nominees<T> {
     /// The best score and the second best.
     leaders: [PerQuery<T>; 2],
     /// The slot of the best.
@@ -88,7 +129,7 @@ struct Nominees<T> {
     bests: Vec<T>,
 }
 
-struct Ranked(Vec<[Neighbour; 2]>);
+pub(super) struct Ranked(Vec<[Neighbour; 2]>);
 
 #[inline(always)]
 fn rank(pair: &mut [Neighbour; 2], entrant: Neighbour) {

@@ -14,6 +14,7 @@
 use super::batch::{Batch, MOST_TILES};
 use super::panel::Panel;
 use super::rounding::worst_error;
+use super::tree::Tree;
 use super::{MAX_PANEL, Reduction};
 use crate::error::Result;
 use crate::kernels::simd::*;
@@ -62,6 +63,33 @@ fn walk_at<T: Real, S: Simd, R: Reduction<T>>(
         }
         (Route::Pruned(_), None) => unreachable!("a pruned route needs a tree"),
     };
+    descend(
+        simd,
+        runtime,
+        panel,
+        (tree, root),
+        #[inline(always)]
+        |tiles| {
+            absorb(simd, reduction, panel, partial, batch, tiles)?;
+            let high = lanes::<T, S>();
+            Ok([
+                reduction.floor(simd, panel, partial, 0),
+                reduction.floor(simd, panel, partial, high),
+            ])
+        },
+    )
+}
+
+/// Gives `visit` the tiles of each leaf under `root` that may matter, and returns how many those
+/// were. `visit` answers with the score below which a prototype now cannot matter.
+#[inline(always)]
+pub(super) fn descend<T: Real, S: Simd>(
+    simd: S,
+    runtime: &Runtime,
+    panel: &Panel<T>,
+    (tree, root): (&Tree, usize),
+    mut visit: impl FnMut(std::ops::Range<usize>) -> Result<[Vector<T, S>; VECTORS]>,
+) -> Result<usize> {
     let dims = panel.tier.prototypes.dims();
     let (lanes, zero) = (lanes::<T, S>(), splat(simd, T::ZERO));
     // Each projection coordinate is a rounded dot product, and the left-over length two of them.
@@ -101,11 +129,11 @@ fn walk_at<T: Real, S: Simd, R: Reduction<T>>(
             height += 2;
             continue;
         }
-        absorb(simd, reduction, panel, partial, batch, node.tiles.clone())?;
+        let floors = visit(node.tiles.clone())?;
         computed += node.tiles.len();
         for half in 0..VECTORS {
             let at = half * lanes;
-            let floor = reduction.floor(simd, panel, partial, at) - load(simd, &panel.slack, at);
+            let floor = floors[half] - load(simd, &panel.slack, at);
             let separation = (load(simd, &panel.offset, at) - floor).max(zero);
             let radius =
                 (separation + separation).sqrt().mul_add(stretch, load(simd, &margins, at));

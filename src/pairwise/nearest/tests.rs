@@ -94,6 +94,11 @@ fn boundary_sizes_match_direct_differences() {
             (200, 2, 70),
             (13, 4, 131),
             (20, 19, 300),
+            // On either side of the most that stay in cache, in each precision.
+            (504, 40, 64),
+            (516, 40, 64),
+            (1014, 40, 64),
+            (1026, 40, 64),
         ] {
             assert_exact(metric, &noise(1, count * dims), &noise(2, rows * dims), dims);
         }
@@ -118,6 +123,30 @@ fn awkward_data_matches_direct_differences() {
             assert_exact(metric, &make(3, 400), &make(4, 150), 3);
         }
     }
+}
+
+#[test]
+fn a_rival_is_seen_in_the_leaders_tile_in_its_column_and_elsewhere() {
+    // Float32 scores cannot tell the two apart, so far from the centre. Half of the rows are ties.
+    let queries: Vec<f64> = (0..40).map(|n| 4096.5 + [0.0, 1e-6, 0.0, -1e-6][n % 4]).collect();
+    for (low, high) in (0..14).flat_map(|a| (0..14).map(move |b| (a, b))).filter(|(a, b)| a != b) {
+        let mut points = noise(11, 14);
+        (points[low], points[high]) = (4096.0, 4097.0);
+        assert_exact(Metric::Euclidean, &points, &queries, 1);
+    }
+}
+
+#[test]
+fn winners_are_the_same_whether_the_tree_repays_its_trial_or_not() {
+    // Three waves each. The tree skips most of a curve, and little of a cube.
+    let curve = |seed, rows| -> Vec<f64> {
+        noise(seed, rows)
+            .iter()
+            .flat_map(|t| (1..=12).map(move |k| (t * f64::from(k)).sin()))
+            .collect()
+    };
+    assert_exact(Metric::Euclidean, &curve(12, 400), &curve(13, 10_000), 12);
+    assert_exact(Metric::Euclidean, &noise(14, 400 * 12), &noise(15, 10_000 * 12), 12);
 }
 
 #[test]
