@@ -85,7 +85,8 @@ fn finish_decisions<'py>(
     costs: Option<PyReadonlyArray2<f64>>,
 ) -> PyResult<Vector<'py, i64>> {
     let (sums, kind, costs) = (matrix(&sums)?, kind_named(kind)?, optional_slice(&costs)?);
-    Ok(PyArray1::from_vec(py, py.detach(|| shards::decisions(sums, kind, costs))?))
+    let level = crate::kernels::simd::Level::chosen()?;
+    Ok(PyArray1::from_vec(py, py.detach(|| shards::decisions(level, sums, kind, costs))?))
 }
 
 #[pyfunction]

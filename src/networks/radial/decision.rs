@@ -5,7 +5,9 @@
 //! equal but for the order of their additions, which depends on a row's neighbours in its batch.
 
 use crate::error::{Result, copied, require};
+use crate::kernels::simd::{Level, dispatch};
 use crate::pairwise::sums::SumError;
+use crate::runtime::ranges;
 
 /// Merits this close, relatively, are equal. It is a few times the error of a float64 sum.
 pub const TIE: f64 = 1e-12;
@@ -14,6 +16,7 @@ pub const TIE: f64 = 1e-12;
 /// costs become sums of positive terms, which keep the relative error of the class sums.
 pub struct Regrets {
     table: Vec<f64>,
+    classes: usize,
     largest: f64,
 }
 
@@ -27,15 +30,62 @@ impl Regrets {
         let mut table = copied(costs)?;
         for row in table.chunks_exact_mut(classes.max(1)) {
             let least = row.iter().copied().fold(f64::INFINITY, f64::min);
-            row.iter_mut().for_each(|cost| *cost -= least);
+            row.iter_mut().for_each(|cost| *cost = (*cost - least).min(f64::MAX));
         }
-        Ok(Self { largest: table.iter().copied().fold(0.0, f64::max), table })
+        Ok(Self { largest: table.iter().copied().fold(0.0, f64::max), table, classes })
     }
 
     /// `log₂` of the largest regret over the smallest: how much a faint class can matter.
     pub fn leverage(&self) -> f64 {
         let positive = self.table.iter().copied().filter(|&regret| regret > 0.0);
         (self.largest / positive.fold(f64::INFINITY, f64::min)).log2().max(0.0)
+    }
+
+    /// Turns rows of class sums into their merits. Rows that come together share each reading of
+    /// the table. Every merit is summed unfused and in class order, so that changes no bit.
+    pub fn weigh(&self, level: Level, rows: &mut [f64]) {
+        for rows in rows.chunks_mut(16 * self.classes) {
+            let merits = dispatch!(level, _simd => self.merits(rows));
+            rows.copy_from_slice(&merits);
+        }
+    }
+
+    #[inline(always)]
+    fn merits(&self, rows: &[f64]) -> Vec<f64> {
+        const TRUTHS: usize = 8;
+        let (mut merits, grouped) = (vec![0.0; rows.len()], self.classes / TRUTHS * TRUTHS);
+        for first in (0..grouped).step_by(TRUTHS) {
+            self.subtract::<TRUTHS>(first, rows, &mut merits);
+        }
+        for truth in grouped..self.classes {
+            self.subtract::<1>(truth, rows, &mut merits);
+        }
+        merits
+    }
+
+    /// Takes the regrets of `N` truths from `first` on off every row's merits.
+    #[inline(always)]
+    fn subtract<const N: usize>(&self, first: usize, rows: &[f64], merits: &mut [f64]) {
+        // Eight truths' regrets for this many answers stay in L1.
+        for answers in ranges(self.classes, 256) {
+            let regrets: [&[f64]; N] = std::array::from_fn(|n| {
+                &self.table[(first + n) * self.classes + answers.start..][..answers.len()]
+            });
+            let pairs = rows.chunks_exact(self.classes).zip(merits.chunks_exact_mut(self.classes));
+            for (sums, merits) in pairs {
+                let sums: [f64; N] = std::array::from_fn(|n| sums[first + n].max(0.0));
+                if sums != [0.0; N] {
+                    let merits = &mut merits[answers.start..][..answers.len()];
+                    for answer in 0..answers.len() {
+                        let mut merit = merits[answer];
+                        for n in 0..N {
+                            merit -= regrets[n][answer] * sums[n];
+                        }
+                        merits[answer] = merit;
+                    }
+                }
+            }
+        }
     }
 }
 
@@ -47,15 +97,18 @@ pub struct Decision {
 
 #[inline]
 pub fn decide(regrets: Option<&Regrets>, sums: &[f64], error: SumError) -> Decision {
-    let Some(regrets) = regrets else { return first_of_the_best(sums, error) };
-    let mut merits = vec![0.0; sums.len()];
-    for (row, &sum) in regrets.table.chunks_exact(sums.len()).zip(sums) {
-        if sum > 0.0 {
-            merits.iter_mut().zip(row).for_each(|(merit, regret)| *merit -= regret * sum);
-        }
+    match regrets {
+        Some(table) => decide_by_merits(regrets, &table.merits(sums), error),
+        None => first_of_the_best(sums, error),
     }
-    let relative = error.relative + sums.len() as f64 * f64::EPSILON;
-    first_of_the_best(&merits, SumError { relative, absolute: error.absolute * regrets.largest })
+}
+
+/// [`decide`] on sums that [`Regrets::weigh`] has had, if there are any. `error` is that of the sums.
+#[inline]
+pub fn decide_by_merits(regrets: Option<&Regrets>, merits: &[f64], error: SumError) -> Decision {
+    let Some(regrets) = regrets else { return first_of_the_best(merits, error) };
+    let relative = error.relative + merits.len() as f64 * f64::EPSILON;
+    first_of_the_best(merits, SumError { relative, absolute: error.absolute * regrets.largest })
 }
 
 #[inline]
@@ -78,6 +131,26 @@ fn first_of_the_best(merits: &[f64], error: SumError) -> Decision {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::testing::noise;
+
+    #[test]
+    fn rows_weighed_together_have_the_bits_of_a_plain_sum() {
+        for (classes, rows) in [(1, 1), (7, 3), (8, 16), (9, 17), (256, 2), (263, 33)] {
+            let regrets = Regrets::new(&noise(1, classes * classes), classes).unwrap();
+            // Half of the sums are zero, and a whole run of them in the first row.
+            let mut sums: Vec<f64> = noise(2, rows * classes).iter().map(|v| v.max(0.0)).collect();
+            sums[..classes / 2].fill(0.0);
+            let merit = |at: usize| {
+                let column = regrets.table[at % classes..].iter().step_by(classes);
+                column.zip(&sums[at / classes * classes..]).fold(0.0, |sum, (r, s)| sum - r * s)
+            };
+            for level in Level::available() {
+                let mut merits = sums.clone();
+                regrets.weigh(level, &mut merits);
+                assert_eq!(merits, (0..sums.len()).map(merit).collect::<Vec<_>>());
+            }
+        }
+    }
 
     #[test]
     fn a_certain_decision_holds_at_every_corner_of_the_error() {

@@ -3,7 +3,7 @@
 
 use std::f64::consts::{LN_2, PI};
 
-use super::decision::{Regrets, TIE, decide};
+use super::decision::{Regrets, TIE, decide, decide_by_merits};
 use super::{
     DOUBLE_TOLERANCE, DROPPED, Evaluation, FLOORS, Floor, Layer, Shape, Validated, class_weights,
     gamma, gather, weights_under_priors,
@@ -167,9 +167,12 @@ impl Pnn {
         let (mut out, gamma) = (filled(&[data.rows()], 0)?, [gamma(spread)?]);
         let reduction = self.sums_to_decide(&gamma, HOPELESS);
         let finish = |sums: &mut Sums, query: &Query, out: &mut [i64]| {
-            let error = sums.error(query, 0);
-            self.floor.lift(sums.of(query.lane));
-            let decision = decide(self.regrets.as_ref(), sums.of(query.lane), error);
+            let (error, regrets) = (sums.error(query, 0), self.regrets.as_ref());
+            sums.rewrite_once(|rows| {
+                rows.chunks_exact_mut(self.classes()).for_each(|sums| self.floor.lift(sums));
+                regrets.inspect(|regrets| regrets.weigh(runtime.level, rows));
+            });
+            let decision = decide_by_merits(regrets, sums.of(query.lane), error);
             out[0] = if decision.is_certain { decision.class as i64 } else { -1 };
             decision.is_certain
         };

@@ -178,7 +178,9 @@ impl SegmentedPnn {
     pub fn decisions(&self, runtime: &Runtime, data: Data, spread: f64) -> Result<Vec<i64>> {
         let decide = |data: Data, accuracy: Accuracy| {
             let kind = Kind::Sums(accuracy);
-            let finish = |sums: Matrix<f64>| shards::decisions(sums, kind, self.costs.as_deref());
+            let finish = |sums: Matrix<f64>| {
+                shards::decisions(runtime.level, sums, kind, self.costs.as_deref())
+            };
             self.finished(runtime, data, spread, kind, finish)
         };
         let mut out = decide(data, Accuracy::Rough)?;

@@ -5,10 +5,11 @@
 
 use std::f64::consts::LN_2;
 
-use super::decision::{Regrets, decide};
+use super::decision::{Regrets, decide_by_merits};
 use super::pnn::{log_faded, log_total, log_volume};
 use super::{DROPPED, Floor, Grnn, Pnn, SINGLE_TOLERANCE, Validated, gamma};
 use crate::error::{Error, Result, collected, copied, filled, require};
+use crate::kernels::simd::Level;
 use crate::matrix::{Data, Matrix};
 use crate::pairwise::log_sums::{GroupLogSums, LogSums, Scaled};
 use crate::pairwise::sums::{Cutoff, KernelSums, SumError, Sums, shares};
@@ -242,22 +243,34 @@ pub fn log_densities(sums: Matrix<f64>, spread: f64, gain: &[f64]) -> Result<Vec
 }
 
 /// Each row's class, or −1 where only exact sums can tell.
-pub fn decisions(sums: Matrix<f64>, kind: Kind, costs: Option<&[f64]>) -> Result<Vec<i64>> {
+pub fn decisions(
+    level: Level,
+    sums: Matrix<f64>,
+    kind: Kind,
+    costs: Option<&[f64]>,
+) -> Result<Vec<i64>> {
     require!(matches!(kind, Kind::Sums(_)), "decisions need class sums");
     let classes = kind.count(sums)?;
     let regrets = costs.map(|costs| Regrets::new(costs, classes)).transpose()?;
     // Twice what the shards, which were built with the same costs, can have dropped.
     let leverage = regrets.as_ref().map_or(0.0, Regrets::leverage);
     let dropped = 2.0 * DROPPED * SINGLE_TOLERANCE * (-leverage).exp2();
-    let answer = |row: &[f64]| {
+    let rows = sums.values().chunks_exact(sums.columns());
+    let mut merits = filled(&[sums.rows(), classes], 0.0)?;
+    merits
+        .chunks_exact_mut(classes)
+        .zip(rows.clone())
+        .for_each(|(to, row)| to.copy_from_slice(&row[1..]));
+    regrets.as_ref().inspect(|regrets| regrets.weigh(level, &mut merits));
+    let answer = |(row, merits): (&[f64], &[f64])| {
         let absolute = dropped * row[1..].iter().sum::<f64>();
         // The hundredth more is for the roundings of merging.
         let error = SumError { relative: 1.01 * ROUGH, absolute };
-        let decision = decide(regrets.as_ref(), &row[1..], error);
+        let decision = decide_by_merits(regrets.as_ref(), merits, error);
         let is_final = decision.is_certain || kind == Kind::Sums(Accuracy::Exact);
         if is_final { decision.class as i64 } else { -1 }
     };
-    collected(sums.values().chunks_exact(sums.columns()).map(answer))
+    collected(rows.zip(merits.chunks_exact(classes)).map(answer))
 }
 
 /// Rows by outputs, from [`Kind::Means`]. `bounds` has each output's lowest and highest.

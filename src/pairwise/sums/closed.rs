@@ -73,6 +73,7 @@ pub struct Sums {
     pub(super) totals: Vec<f64>,
     pub(super) per_lane: usize,
     pub(super) losses: Losses,
+    pub(super) is_rewritten: bool,
 }
 
 impl Sums {
@@ -83,6 +84,14 @@ impl Sums {
     /// `[gamma][sum]`.
     pub fn of(&mut self, lane: usize) -> &mut [f64] {
         &mut self.totals[lane * self.per_lane..][..self.per_lane]
+    }
+
+    /// For a finishing step that is faster on all the panel's queries together. Only the first call
+    /// gives their sums, `[lane][gamma][sum]`, to `rewrite`.
+    pub fn rewrite_once(&mut self, rewrite: impl FnOnce(&mut [f64])) {
+        if !std::mem::replace(&mut self.is_rewritten, true) {
+            rewrite(&mut self.totals);
+        }
     }
 
     /// The error of a query's sums at the gamma of this index.
