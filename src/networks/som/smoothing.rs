@@ -1,10 +1,43 @@
 //! Spreading each unit's values over its neighbourhood, with no units × units matrix.
 
+use std::slice::from_ref;
+
 use super::grid::{Grid, Neighbourhood};
-use crate::error::{Result, collected, filled, require};
+use crate::error::{Result, collected, filled, require, reserve};
 use crate::kernels::simd::*;
 use crate::matrix::Matrix;
 use crate::runtime::Runtime;
+
+/// Sums that stay in registers: eight vectors on AVX2.
+const BLOCK: usize = 32;
+/// Sums to a task.
+const PIECE: usize = 32 * BLOCK;
+
+/// The pull at each step along an axis, from `back` steps behind a unit on.
+struct Kernel {
+    back: usize,
+    pulls: Vec<f64>,
+}
+
+impl Kernel {
+    /// Fills `out` with the sums around `line[start..]`, in which a step is `stride` values. The
+    /// line's first and last `BLOCK` values are zeros.
+    #[inline(always)]
+    fn apply(&self, line: &[f64], start: usize, stride: usize, out: &mut [f64]) {
+        for (out, at) in out.chunks_mut(BLOCK).zip((start..).step_by(BLOCK)) {
+            // A step that leaves the line would meet nothing but those zeros.
+            let back = self.back.min(at / stride);
+            let sources = line[at - back * stride..].windows(BLOCK).step_by(stride);
+            let mut sums = [0.0; BLOCK];
+            for (&pull, source) in self.pulls[self.back - back..].iter().zip(sources) {
+                for k in 0..BLOCK {
+                    sums[k] += pull * source[k];
+                }
+            }
+            out.copy_from_slice(&sums[..out.len()]);
+        }
+    }
+}
 
 impl Grid {
     /// For each unit, the sum of every unit's row of `table` times its pull.
@@ -40,40 +73,80 @@ impl Grid {
         }
         // A Gaussian is a product of one along the rows and one down the columns. On a hexagonal
         // grid the first is taken twice: toward the even rows' columns, and toward the odd rows'.
-        let across = |halves: usize| kind.pull(self.squared_across(halves as f64 / 2.0), sigma);
-        let down = |rows: usize| kind.pull(self.squared_down(rows as f64), sigma);
-        let by_halves = collected((0..2 * self.columns).map(across))?;
-        let by_rows = collected((0..self.rows).map(down))?;
-        let reach = (26.0 * sigma).min(self.units() as f64) as usize + 1;
-        let along = |target_row: usize| {
-            self.gather(runtime, table.columns(), self.columns, |unit, sum| {
-                let (row, column) = (unit / self.columns, unit % self.columns);
-                let origin = 2 * column + (2.0 * self.shift(target_row)) as usize;
-                let pull = |other: usize| {
-                    by_halves[origin.abs_diff(2 * other + (2.0 * self.shift(row)) as usize)]
-                };
-                let others = self.window(column, self.columns, reach);
-                add(
-                    runtime,
-                    sum,
-                    others.map(|other| (pull(other), table.row(row * self.columns + other))),
-                );
-            })
-        };
-        let parities = if self.hexagonal { self.rows.min(2) } else { 1 };
-        let passes = (0..parities).map(along).collect::<Result<Vec<_>>>()?;
-        let width = table.columns();
-        self.gather(runtime, width, self.rows, |unit, sum| {
-            let (row, column) = (unit / self.columns, unit % self.columns);
-            let source = |other: usize| {
-                &passes[row % parities][(other * self.columns + column) * width..][..width]
+        let (width, parities) =
+            (table.columns(), if self.hexagonal { self.rows.min(2) } else { 1 });
+        let down = self.kernel(self.rows, sigma, |step| self.squared_down(step))?;
+        let toward = |target: usize| {
+            let across = |source: usize| {
+                let apart = self.shift(source) - self.shift(target);
+                self.kernel(self.columns, sigma, |step| self.squared_across(step + apart))
             };
-            add(
-                runtime,
-                sum,
-                (0..self.rows).map(|other| (by_rows[row.abs_diff(other)], source(other))),
-            );
-        })
+            let across = (0..parities).map(across).collect::<Result<Vec<_>>>()?;
+            let along = self.convolve(runtime, table.values(), self.columns, width, &across)?;
+            self.convolve(runtime, &along, self.rows, self.columns * width, from_ref(&down))
+        };
+        let mut smoothed = toward(0)?;
+        if parities == 2 {
+            let (odd, row) = (toward(1)?, self.columns * width);
+            let rows = smoothed.chunks_exact_mut(row).zip(odd.chunks_exact(row));
+            rows.skip(1).step_by(2).for_each(|(to, from)| to.copy_from_slice(from));
+        }
+        Ok(smoothed)
+    }
+
+    /// A Gaussian along an axis of `size` units, where a step has this `squared` length.
+    fn kernel(&self, size: usize, sigma: f64, squared: impl Fn(f64) -> f64) -> Result<Kernel> {
+        let reach = (26.0 * sigma).min(size as f64) as usize + 1;
+        // A torus has one step to each unit.
+        let [back, on] = if self.toroidal { [(size - 1) / 2, size / 2] } else { [size - 1; 2] };
+        let (back, on) = (back.min(reach), on.min(reach));
+        let pull =
+            |at: usize| Neighbourhood::Gaussian.pull(squared(at as f64 - back as f64), sigma);
+        Ok(Kernel { back, pulls: collected((0..back + on + 1).map(pull))? })
+    }
+
+    /// Smooths each line of `size` units, with `stride` values each. Lines take `kernels` in turn.
+    /// All the values of a line are one run here, so a narrow table fills the vectors too.
+    fn convolve(
+        &self,
+        runtime: &Runtime,
+        values: &[f64],
+        size: usize,
+        stride: usize,
+        kernels: &[Kernel],
+    ) -> Result<Vec<f64>> {
+        let (len, steps) = (size * stride, kernels[0].pulls.len());
+        // Each line lies between zeros or, on a torus, between its own two ends.
+        let wrapped = if self.toroidal { steps / 2 * stride } else { 0 };
+        let margin = wrapped + BLOCK;
+        let mut padded = filled(&[values.len() / len, len + 2 * margin], 0.0)?;
+        for (padded, line) in
+            padded.chunks_exact_mut(len + 2 * margin).zip(values.chunks_exact(len))
+        {
+            padded[BLOCK..margin].copy_from_slice(&line[len - wrapped..]);
+            padded[margin..][..len].copy_from_slice(line);
+            padded[margin + len..][..wrapped].copy_from_slice(&line[..wrapped]);
+        }
+        let (mut out, mut pieces) = (filled(&[values.len()], 0.0)?, Vec::new());
+        reserve(&mut pieces, values.len() / len * len.div_ceil(PIECE))?;
+        for (line, out) in out.chunks_exact_mut(len).enumerate() {
+            pieces
+                .extend(out.chunks_mut(PIECE).zip((0..).step_by(PIECE)).map(|piece| (line, piece)));
+        }
+        runtime.map(
+            values.len().saturating_mul(2 * steps),
+            pieces.into_iter(),
+            |(line, (out, start))| {
+                let (kernel, line) = (
+                    &kernels[line % kernels.len()],
+                    padded.chunks_exact(len + 2 * margin).nth(line),
+                );
+                let line = line.expect("a padded copy of each line");
+                dispatch!(runtime.level, _simd => kernel.apply(line, margin + start, stride, out));
+                Ok(())
+            },
+        )?;
+        Ok(out)
     }
 
     /// The indices within `reach` of `at` along an axis, each once.

@@ -51,6 +51,27 @@ fn smoothing_equals_the_full_matrix_product() {
     }
 }
 
+#[test]
+fn long_chains_are_smoothed_across_the_tasks_that_share_them() {
+    for (runtime, torus) in runtimes().flat_map(|r| [(r.level, false), (r.level, true)]) {
+        let runtime = crate::runtime::Runtime::new(runtime, Some(2));
+        for (rows, columns, width) in [(1, 1025, 1), (342, 1, 3), (2, 31, 33), (3, 2, 600)] {
+            let grid = Grid::new(rows, columns, rows != 3, torus).unwrap();
+            let table = noise(1, grid.units() * width);
+            for sigma in [1.5, 200.0] {
+                let given = Matrix::new(&table, width).unwrap();
+                let got = grid.smooth(&runtime, given, KINDS[0], sigma).unwrap();
+                for (at, got) in got.iter().enumerate() {
+                    let pull =
+                        |other| KINDS[0].pull(grid.squared_distance(at / width, other), sigma);
+                    let terms = (0..grid.units()).map(|n| pull(n) * table[n * width + at % width]);
+                    assert!((got - terms.sum::<f64>()).abs() < 1e-12, "{grid:?} {sigma}");
+                }
+            }
+        }
+    }
+}
+
 fn kohonen_rule(
     grid: Grid,
     metric: Metric,

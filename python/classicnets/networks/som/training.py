@@ -86,22 +86,25 @@ def _epochs(
 ) -> Iterator[State]:
     """The state after each epoch. The curve lacks that epoch: its error takes another pass."""
     shape, weights = Geometry.of(state, data.dtype), state["weights"]
-    sigma, rate, errors, mass = _sigmas(som, shape), _rates(som), [], None
+    sigma, rate, mass = _sigmas(som, shape), _rates(som), None
+    # Each state views the start of one array: copies would cost the square of the epochs.
+    errors, known = np.empty(som.n_epochs), 0
     with progress(som, som.n_epochs, "epoch") as (_, report):
         for epoch in range(som.n_epochs):
             if som.algorithm == "online":
                 weights, error = _online(
                     som, data, shape, weights, sigma, rate, (epoch, som.n_epochs), random
                 )
-                errors += [error] if epoch + 1 < som.n_epochs else []
+                errors[epoch], known = error, epoch
             else:
                 table, distance, total = data.statistics(shape, weights)
-                errors += [distance / total] if epoch and total else []
+                if epoch and total:
+                    errors[known], known = distance / total, known + 1
                 width = sigma[0] * (sigma[1] / sigma[0]) ** (epoch / max(som.n_epochs - 1, 1))
                 weights, mass = shape.updated(
                     weights, table, som.neighborhood, width, None, (som.n_jobs, None)
                 )
-            yield state | {"weights": weights, "mass": mass, "loss_curve": errors[:epoch]}
+            yield state | {"weights": weights, "mass": mass, "loss_curve": errors[:known]}
             if report:
                 report(1)
 
