@@ -106,6 +106,12 @@ impl<T: Real> Batch<T> {
                         #[inline(always)]
                         |tile| panel.by_repeats(simd, tile),
                     );
+                } else if let Some(occupied) = panel.occupied() {
+                    self.fill_with(
+                        simd,
+                        #[inline(always)]
+                        |tile| panel.by_occupied(simd, occupied, tile),
+                    );
                 } else if panel.is_certified() {
                     self.fill_with(
                         simd,

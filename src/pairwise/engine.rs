@@ -45,7 +45,22 @@ impl Prototypes {
         out: &mut [Out],
         finish: impl Fn(&mut R::Outcome, &Query, &mut [Out]) -> bool + Sync,
     ) -> Result<()> {
-        self.in_waves(runtime, reduction, data, out, &finish, |_, _| Ok(()))
+        self.reduce_on(None, runtime, reduction, data, out, finish)
+    }
+
+    /// [`Self::reduce`] on a tier of the caller's own, if any, and then on the exact one.
+    pub(super) fn reduce_on<R: Reduction<f64>, Out: Send + Sync>(
+        &self,
+        tier: Option<Tier<f64>>,
+        runtime: &Runtime,
+        reduction: &R,
+        data: Data,
+        out: &mut [Out],
+        finish: impl Fn(&mut R::Outcome, &Query, &mut [Out]) -> bool + Sync,
+    ) -> Result<()> {
+        self.in_waves(runtime, reduction, data, out, &finish, |job, _| {
+            tier.map_or(Ok(()), |tier| job.run(tier))
+        })
     }
 
     pub(super) fn in_waves<R: Reduction<f64>, Out: Send + Sync>(

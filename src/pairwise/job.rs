@@ -96,13 +96,13 @@ impl<'a, R: Sync, Outcome: Merge + Send, Out: Send + Sync> Job<'a, R, Outcome, O
     where
         R: Reduction<T, Outcome = Outcome>,
     {
-        forms(prototypes)
+        forms(prototypes, rounded)
             .iter()
             .try_for_each(|&form| self.run(Tier::rounded(prototypes, rounded, form)))
     }
 
     /// Scores the pending rows on one tier. Those that it cannot certify stay pending.
-    pub fn run<T: Real>(&mut self, tier: Tier<'a, T>) -> Result<()>
+    pub fn run<T: Real>(&mut self, tier: Tier<T>) -> Result<()>
     where
         R: Reduction<T, Outcome = Outcome>,
     {
@@ -218,15 +218,16 @@ impl<'a, R: Sync, Outcome: Merge + Send, Out: Send + Sync> Job<'a, R, Outcome, O
     }
 
     /// One task. Its first panel tries skipping, and the rest follow only if that paid.
-    fn sweep<T: Real>(
+    fn sweep<'t, T: Real>(
         &self,
-        tier: Tier<'a, T>,
-        panels: &mut Vec<Panel<'a, T>>,
+        tier: Tier<'t, T>,
+        panels: &mut Vec<Panel<'t, T>>,
         batch: &mut Batch<T>,
         rows: &[usize],
         route: &Route,
     ) -> Result<Vec<Option<Outcome>>>
     where
+        'a: 't,
         R: Reduction<T, Outcome = Outcome>,
     {
         let (runtime, reduction, prototypes) =
@@ -325,10 +326,11 @@ impl<'a, R: Sync, Outcome: Merge + Send, Out: Send + Sync> Job<'a, R, Outcome, O
 }
 
 /// The rounded tiers, in the order in which a row tries them.
-fn forms(prototypes: &Prototypes) -> &'static [Form] {
+fn forms<T>(prototypes: &Prototypes, rounded: &Rounded<T>) -> &'static [Form] {
     match prototypes.space.metric {
         Metric::Manhattan => &[Form::Differences],
         Metric::Euclidean if prototypes.space.allows_missing => &[Form::Product, Form::Differences],
+        Metric::Cosine if rounded.directions.is_some() => &[Form::Product, Form::Differences],
         _ => &[Form::Product],
     }
 }

@@ -4,10 +4,11 @@ mod bounds;
 mod scores;
 
 use bounds::Counted;
+pub(super) use scores::RUN;
 
 use super::prototypes::{Prototypes, Rounded};
 use super::rounding::worst_error;
-use super::{MAX_PANEL, PerQuery};
+use super::{MAX_PANEL, Metric, PerQuery};
 use crate::error::{Error, Result, filled, reserve};
 use crate::kernels::simd::*;
 use crate::kernels::tile::{self, ROWS, VECTORS};
@@ -30,6 +31,7 @@ pub(super) struct Tier<'a, T> {
     values: &'a [T],
     bias: &'a [T],
     frame: Option<&'a [[T; 2]]>,
+    occupied: Option<&'a [u64]>,
     radius: f64,
     /// Points are taken as given, in float64, and nothing is left to fall back on.
     pub is_exact: bool,
@@ -37,12 +39,14 @@ pub(super) struct Tier<'a, T> {
 
 impl<'a, T: Real> Tier<'a, T> {
     pub fn rounded(prototypes: &'a Prototypes, rounded: &'a Rounded<T>, form: Form) -> Self {
+        let directions = rounded.directions.as_ref().filter(|_| form == Form::Differences);
         Self {
             prototypes,
             form,
-            values: &rounded.values,
+            values: directions.unwrap_or(&rounded.values),
             bias: &rounded.bias,
             frame: rounded.frame.as_deref(),
+            occupied: rounded.occupied.as_deref(),
             radius: rounded.radius,
             is_exact: false,
         }
@@ -57,6 +61,7 @@ impl<'a> Tier<'a, f64> {
             values: &prototypes.exact,
             bias: &[],
             frame: None,
+            occupied: None,
             radius: 0.0,
             is_exact: true,
         }
@@ -176,7 +181,8 @@ impl<'a, T: Real> Panel<'a, T> {
         if projects && let Some(tree) = &self.tier.prototypes.tree {
             tree.axes.project(simd, &self.values, &mut self.projections);
         }
-        if self.tier.is_exact {
+        let is_cosine = self.tier.prototypes.space.metric == Metric::Cosine;
+        if self.tier.is_exact || is_cosine && !self.is_product() {
             self.take_points_as_given();
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! Prototypes, ordered in space and packed once for the tile kernel.
 
 use super::metric::{Arithmetic, Metric, Plain};
+use super::panel::RUN;
 use super::pca::Axes;
 use super::space::Space;
 use super::tree::Tree;
@@ -44,6 +45,11 @@ pub(super) struct Rounded<T> {
     pub radius: f64,
     /// Each feature's centre and gain, if `T` holds them and rows need no other preparation.
     pub frame: Option<Vec<[T; 2]>>,
+    /// A cosine's points as they are, for queries with gaps: centring would change their angles.
+    pub directions: Option<Frozen<T>>,
+    /// `[tile][run]`: a bit for each feature that is not zero in all of the tile's points. Only
+    /// where enough of them are zero.
+    pub occupied: Option<Frozen<u64>>,
 }
 
 /// The largest squared length that kernels in precision `T` take.
@@ -243,7 +249,7 @@ impl Prototypes {
         Ok(exact)
     }
 
-    fn round<T: Real>(&self, runtime: &Runtime) -> Result<Option<Rounded<T>>> {
+    pub(super) fn round<T: Real>(&self, runtime: &Runtime) -> Result<Option<Rounded<T>>> {
         let (count, size) = (self.count(), self.dims() * ROWS);
         let mut values = filled(&[self.exact.len() + ROWS * MAX_LANES], T::ZERO)?;
         let mut bias = filled(&[self.tiles(), ROWS], T::NEG_INFINITY)?;
@@ -277,8 +283,31 @@ impl Prototypes {
         let narrowed = frame.map(|(&centre, &gain)| [T::of(centre), T::of(gain)]);
         let frame = is_plain.then(|| collected(narrowed)).transpose()?;
         let largest = bias[..count].iter().fold(0.0, |most, bias| (-2.0 * bias.wide()).max(most));
+        let (directions, occupied) = (self.directions()?, self.occupied(&values)?);
         let (values, bias) = (Frozen::new(values), Frozen::new(bias));
-        Ok(Some(Rounded { values, bias, radius: largest.sqrt(), frame }))
+        Ok(Some(Rounded { values, bias, radius: largest.sqrt(), frame, directions, occupied }))
+    }
+
+    fn directions<T: Real>(&self) -> Result<Option<Frozen<T>>> {
+        // A query may have only the features in which a point is faint, so no square may underflow.
+        let holds = |value: &f64| *value == 0.0 || value * value > T::TINY / T::ROUNDOFF;
+        let is_wanted = self.space.metric == Metric::Cosine && self.space.allows_missing;
+        if !(is_wanted && T::ROUNDOFF > f64::ROUNDOFF && self.exact.iter().all(holds)) {
+            return Ok(None);
+        }
+        Ok(Some(Frozen::new(collected(self.exact.iter().map(|&value| T::of(value)))?)))
+    }
+
+    fn occupied<T: Real>(&self, values: &[T]) -> Result<Option<Frozen<u64>>> {
+        let columns = values[..self.exact.len()].as_chunks::<ROWS>().0;
+        let runs = columns.chunks_exact(self.dims()).flat_map(|tile| tile.chunks(RUN));
+        let is_occupied = |column: &[T; ROWS]| column.iter().any(|&value| value != T::ZERO);
+        let masks = collected(runs.map(|run| {
+            run.iter().rfold(0, |mask: u64, column| mask << 1 | u64::from(is_occupied(column)))
+        }))?;
+        // The loop over a run's bits ends unforeseeably, which costs about four steps.
+        let steps: usize = masks.iter().map(|mask| mask.count_ones() as usize + 4).sum();
+        Ok((4 * steps < 3 * columns.len()).then(|| Frozen::new(masks)))
     }
 }
 

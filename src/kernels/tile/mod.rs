@@ -82,6 +82,24 @@ pub fn product_over<T: Real, S: Simd, const R: usize, const C: usize>(
     tile
 }
 
+/// [`product`] over only the steps whose bits are set in `mask`.
+#[inline(always)]
+pub fn product_where<T: Real, S: Simd, const R: usize, const C: usize>(
+    simd: S,
+    mut tile: Tile<T, S, R, C>,
+    mut mask: u64,
+    scalars: Scalars<T>,
+    vectors: Vectors<T>,
+) -> Tile<T, S, R, C> {
+    assert_covered::<T, S, R, C>((u64::BITS - mask.leading_zeros()) as usize, scalars, vectors);
+    while mask != 0 {
+        // SAFETY: the steps up to the highest bit are covered.
+        unsafe { step(simd, &mut tile, mask.trailing_zeros() as usize, scalars, vectors) };
+        mask &= mask - 1;
+    }
+    tile
+}
+
 #[inline(always)]
 fn assert_covered<T: Real, S: Simd, const R: usize, const C: usize>(
     depth: usize,

@@ -28,7 +28,7 @@ impl<'a, 'h, Out: Winner> Job<'a, Nearest<'h>, Ranked, Out> {
         let is_small = size_of_val(&*rounded.values) <= MOST_BYTES;
         // Fewer rows than this have a product of their own.
         let fills_lanes = 2 * self.pending.len() > self.work.runtime.level.lanes::<T>();
-        forms(prototypes).iter().try_for_each(|&form| {
+        forms(prototypes, rounded).iter().try_for_each(|&form| {
             let tier = Tier::rounded(prototypes, rounded, form);
             match form == Form::Product && is_small && fills_lanes {
                 true => self.find_winners(tier),
@@ -122,15 +122,16 @@ impl<'a, 'h, Out: Winner> Job<'a, Nearest<'h>, Ranked, Out> {
             } else {
                 leaders.meet(simd, panel, 0..prototypes.tiles());
             }
+            let (out, first_row) = (&self.out, self.first_row);
             leaders.close(
                 simd,
                 panel,
                 Out::MEASURES,
                 #[inline(always)]
-                |lane, winner| {
-                    let at = rows[lane] - self.first_row;
+                move |lane, winner| {
+                    let at = rows[lane] - first_row;
                     // SAFETY: pending rows are distinct, and `find_winners` gives each to one task.
-                    let out = unsafe { self.out.part(at..at + 1) };
+                    let out = unsafe { out.part(at..at + 1) };
                     out[0] = Out::of(winner);
                 },
             );

@@ -160,6 +160,26 @@ fn missing_features_are_left_out() {
 }
 
 #[test]
+fn cosines_with_gaps_tell_close_and_faint_directions_apart() {
+    let mut queries = noise(16, 90 * 4);
+    queries.iter_mut().step_by(4).for_each(|value| *value = f64::NAN);
+    // Only the feature that is missing is strong, and float32 rounds the rest's angles alike.
+    for (strong, spread) in [(1.0, 1e-6), (1e10, 1.0), (1e10, 1e-6), (1e25, 1.0)] {
+        let value = |(at, v): (usize, f64)| if at % 4 == 0 { strong * v } else { 1.0 + spread * v };
+        let points: Vec<f64> = noise(17, 250 * 4).into_iter().enumerate().map(value).collect();
+        let points: Vec<f64> = points.iter().map(|&value| f64::from(value as f32)).collect();
+        in_every_mode(&points, 4, |runtime, given| {
+            let prototypes = Prototypes::new(runtime, given, space(Metric::Cosine, 4)).unwrap();
+            let found = prototypes.nearest::<1>(runtime, double(&queries, 4)).unwrap();
+            for ([winner], query) in found.iter().zip(queries.chunks(4)) {
+                let all = points.chunks(4).map(|point| separation(Metric::Cosine, query, point));
+                assert!((winner.separation - all.fold(f64::MAX, f64::min)).abs() < 1e-14);
+            }
+        });
+    }
+}
+
+#[test]
 fn few_queries_split_the_prototypes() {
     for metric in [Metric::Euclidean, Metric::Manhattan] {
         assert_exact(metric, &noise(7, 30_000 * 80), &noise(8, 3 * 80), 80);

@@ -69,6 +69,10 @@ impl<T: Real> Panel<'_, T> {
         let is_cosine = metric == Metric::Cosine;
         // A cosine is only known to the last digits of 1.
         let least = T::TINY * dims as f64 + f64::from(is_cosine) * 2.0 * worst_error::<f64>(dims);
+        // Directions have no centre. Their product is off by `e` of the prototype's length, and
+        // that length, with the quotient, by less than `e` of itself. Two scores have `4e`.
+        let has_directions = is_cosine && !self.is_product() && !self.tier.is_exact;
+        let least = least + f64::from(has_directions) * 4.4 * worst_error::<T>(dims);
         let per_size = if self.tier.is_exact { 0.0 } else { 2.2 * worst_error::<T>(dims) };
         for half in 0..VECTORS {
             let at = half * lanes;
@@ -81,12 +85,16 @@ impl<T: Real> Panel<'_, T> {
         // `Rounding` is derived for the Euclidean product form alone.
         let has_bounds = worst_error::<T>(dims) < 1e-3
             && (self.counted.is_none() || self.is_product() && !is_cosine);
+        let (most, rows) = (T::of(largest_square::<T>().min(LARGEST)), self.rows.len());
+        let is_exact = self.tier.is_exact;
         for lane in 0..VECTORS * lanes {
-            let fits = self.sizes[lane].wide() <= largest_square::<T>().min(LARGEST) && has_bounds;
-            let has_direction =
-                !is_cosine || self.points[lane * dims..][..dims].iter().any(|&value| value != 0.0);
-            self.usable[lane] =
-                lane < self.rows.len() && (self.tier.is_exact || fits && has_direction);
+            let fits = (self.sizes[lane] <= most) & has_bounds;
+            self.usable[lane] = ((lane as u32) < rows as u32) & (is_exact | fits);
+        }
+        if is_cosine && !is_exact {
+            for (usable, point) in self.usable.iter_mut().zip(self.points.chunks_exact(dims)) {
+                *usable &= point.iter().any(|&value| value != 0.0);
+            }
         }
     }
 

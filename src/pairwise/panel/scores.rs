@@ -9,7 +9,10 @@ use crate::pairwise::metric::{Arithmetic, Lanes, Metric};
 
 /// Features summed together: a multiple of every level's lanes. Shorter runs have a smaller error
 /// bound, and each costs one more addition.
-pub(super) const RUN: usize = 64;
+pub(in crate::pairwise) const RUN: usize = 64;
+
+/// How many bytes of prototypes a few queries fetch ahead of their use.
+const AHEAD: usize = 4096;
 
 impl<T: Real> Panel<'_, T> {
     pub(in crate::pairwise) fn is_product(&self) -> bool {
@@ -86,6 +89,41 @@ impl<T: Real> Panel<'_, T> {
         scores
     }
 
+    /// [`Self::by_runs`] without the features that are at the centre in all of a tile's prototypes.
+    /// They would add exact zeros, so the scores are the same.
+    #[inline(always)]
+    pub(in crate::pairwise) fn by_occupied<S: Simd>(
+        &self,
+        simd: S,
+        occupied: &[u64],
+        tile: usize,
+    ) -> Tile<T, S> {
+        let zeros = [[splat(simd, T::ZERO); VECTORS]; ROWS];
+        let (dims, bias) = (self.row.len(), &self.tier.bias.as_chunks::<ROWS>().0[tile]);
+        let (mut scores, runs, width) = (zeros, dims.div_ceil(RUN), VECTORS * lanes::<T, S>());
+        for (&mask, first) in occupied[tile * runs..][..runs].iter().zip((0..).step_by(RUN)) {
+            if mask != 0 {
+                let values = &self.tier.values[(tile * dims + first) * ROWS..];
+                let scalars = Scalars { values, row_stride: 1, depth_stride: ROWS };
+                let vectors =
+                    Vectors { values: &self.values[first * width..], depth_stride: width };
+                let run = tile::product_where(simd, zeros, mask, scalars, vectors);
+                for r in 0..ROWS {
+                    scores[r] = [scores[r][0] + run[r][0], scores[r][1] + run[r][1]];
+                }
+            }
+        }
+        for r in 0..ROWS {
+            scores[r] = [scores[r][0] + bias[r], scores[r][1] + bias[r]];
+        }
+        scores
+    }
+
+    /// The masks for [`Self::by_occupied`], where that is the product to use.
+    pub(in crate::pairwise) fn occupied(&self) -> Option<&[u64]> {
+        self.tier.occupied.filter(|_| self.is_certified())
+    }
+
     /// [`Self::by_product`] for a few queries, which would leave most lanes idle. Each query, with
     /// every feature repeated `ROWS` times, is multiplied straight along the tile instead.
     #[inline(always)]
@@ -100,6 +138,11 @@ impl<T: Real> Panel<'_, T> {
                 for (query, prototypes) in
                     query.chunks_exact(ROWS * lanes).zip(prototypes.chunks_exact(ROWS * lanes))
                 {
+                    // One stream from memory is too few for the processor's own prefetching.
+                    prefetch(
+                        prototypes.as_ptr().wrapping_add(AHEAD / size_of::<T>()),
+                        ROWS * lanes,
+                    );
                     for v in 0..ROWS {
                         run[v] = load(simd, query, v * lanes)
                             .mul_add(load(simd, prototypes, v * lanes), run[v]);
@@ -181,5 +224,42 @@ impl<T: Real> Panel<'_, T> {
             scores[r] = -metric.separation(sums[r], 1.0);
         }
         scores
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pairwise::panel::Tier;
+    use crate::pairwise::{Prototypes, Space};
+    use crate::testing::{double, noise, runtimes};
+
+    fn skipping_changes_no_score<T: Real>(runtime: &crate::runtime::Runtime, dims: usize) {
+        let sparse = |v: &f64| if v.abs() > 0.98 { 1.0 + v } else { 1.0 };
+        let points: Vec<f64> = noise(1, 50 * dims).iter().map(sparse).collect();
+        let (queries, space) = (noise(2, 3 * dims), Space::euclidean(&vec![0.3; dims]).unwrap());
+        let prototypes = Prototypes::new(runtime, double(&points, dims), space).unwrap();
+        let rounded = prototypes.round::<T>(runtime).unwrap().unwrap();
+        let tier = Tier::rounded(&prototypes, &rounded, Form::Product);
+        let mut panel = Panel::new(tier, double(&queries, dims), runtime.level, true).unwrap();
+        dispatch!(runtime.level, simd => {
+            panel.pack(simd, &[0, 1, 2], false).unwrap();
+            for tile in 0..prototypes.tiles() {
+                let skipped = panel.by_occupied(simd, panel.occupied().unwrap(), tile);
+                for (a, b) in skipped.as_flattened().iter().zip(panel.by_runs(simd, tile).as_flattened()) {
+                    assert!(a.as_slice() == b.as_slice(), "{dims} features, tile {tile}");
+                }
+            }
+        });
+    }
+
+    #[test]
+    fn features_at_the_centre_in_a_whole_tile_are_skipped_without_a_trace() {
+        for (runtime, dims) in runtimes().flat_map(|r| [20, 63, 64, 65, 200].map(|d| (r.level, d)))
+        {
+            let runtime = crate::runtime::Runtime::new(runtime, Some(1));
+            skipping_changes_no_score::<f32>(&runtime, dims);
+            skipping_changes_no_score::<f64>(&runtime, dims);
+        }
     }
 }
