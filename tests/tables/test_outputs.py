@@ -248,13 +248,13 @@ def test_compressed_output_is_read_again(ending, start):
 @pytest.mark.parametrize("last", ["-1.50", "7", "01.5", "1e3", "0.30000000000000004", "A12"])
 @pytest.mark.parametrize("mark", ".,")
 def test_a_sheet_takes_a_text_file_s_decimals_as_numbers_if_no_digit_is_lost(mark, last):
-    cells = [*map(str, range(40)), *["2.0", "0.25", None] * 20, last]
+    cells = [*map(str, range(40)), *["2.0", "0.25", None, "NA"] * 20, last]
     written = [cell and cell.replace(".", mark) for cell in cells]
     table = plants(len(cells)).with_columns(price=pl.Series(written))
     table.write_csv("new.csv", separator=";", decimal_comma=mark == ",")
     ok("predict model new.csv --keep-all -o out.xlsx")
-    numbers = [cell and float(cell) for cell in cells] if last in ("-1.50", "7") else None
-    assert sheet("out.xlsx")["price"] == (numbers or written)
+    numbers = [cell if cell in (None, "NA", "A12") else float(cell) for cell in cells]
+    assert sheet("out.xlsx")["price"] == (numbers if last in ("-1.50", "7") else written)
     assert sheet("out.xlsx")["width"] == table["width"].to_list()
     table.write_parquet("new.parquet")
     ok("predict model new.parquet --keep price -o out.xlsx")

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from classicnets.tables.dtypes import is_text, spelled_out
+from classicnets.tables.reading.cells import USUAL_GAP
 
 MOST_ROWS, MOST_COLUMNS, LONGEST_CELL = 1_048_576, 16_384, 32_767
 _DIGITS = 15
@@ -43,7 +44,8 @@ def within_limits(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 
 
 def spells_decimals(text: pl.Series, mark: str) -> bool:
-    """Whether a sheet can hold each cell as a number, and show it as it was written."""
+    """Whether a sheet can hold each cell but the likes of NA as a number, shown as written."""
+    text = text.filter(~text.str.contains(USUAL_GAP))
     is_plain = text.str.contains(rf"^-?(0|[1-9][0-9]*)({re.escape(mark)}[0-9]{{1,30}})?$")
     return is_plain.all() and _digits_fit(text.str.replace(mark, ".", literal=True)).all()
 
@@ -74,7 +76,7 @@ def write_excel(
             for cells in zip(*columns, strict=True):
                 row += 1
                 for at, cell in enumerate(cells):
-                    if isinstance(cell, str) and are_decimals[at]:
+                    if isinstance(cell, str) and are_decimals[at] and cell[-1:].isdigit():
                         digits = cell.replace(",", ".")
                         style = places[len(digits.partition(".")[2])]
                         sheet.write_number(row, at, float(digits), style)
