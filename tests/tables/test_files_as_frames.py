@@ -56,6 +56,8 @@ def test_a_file_gives_the_model_that_its_frame_does(kind, ending):
     direct = clone(network).fit(frame, y)
     # Bit columns reach a Hamming network as an array, and it remembers their type.
     apart = ["feature_names", "given_dtype", "histograms"] if kind.reads == "patterns" else []
+    # A file's precedents go by their rows in it.
+    apart.append("pattern_names")
     np.testing.assert_equal(
         *(state_of(each.model_) | dict.fromkeys(apart) for each in (network, direct))
     )
