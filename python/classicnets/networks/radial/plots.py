@@ -36,10 +36,12 @@ def spread_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     measure = "R²" if is_regressor(network) else "accuracy"
     space = [f"{network.metric_} metric"] * (network.metric_ != "euclidean")
     space += [f"{network.scale_} scaling"] * bool(network.scale_ and network.metric_ != "learned")
+    # Otherwise a mark beside the peak looks like a mistake.
+    is_by_loss = not (is_regressor(network) or network.model_.is_spread_given or curve is None)
     ax.set(
         xlabel="spread" + (f" ({', '.join(space)})" if space else ""),
         ylabel=f"leave-one-out {measure}",
-        title=f"Spread {chosen:.3g}: {measure} {score:.3f}",
+        title=f"Spread {chosen:.3g}: {measure} {score:.3f}" + "\n(chosen by log loss)" * is_by_loss,
     )
     return ax
 

@@ -20,7 +20,7 @@ def cluster_curve(som: Any, *, ax: Axes | None = None) -> Axes:
     ):
         axes.plot(counts, values, line, color=colour)
         axes.set_ylabel(name, color=colour)
-        axes.set_ylim(bottom=min(0, values.min()))
+        axes.update_datalim([(counts[0], 0)])
     ax.axvline(model.n_clusters, color=style.INK, lw=0.8, ls=":")
     ax.set(xticks=sorted({*counts, model.n_clusters}), xlabel="clusters")
     ax.set_title(f"Clusters: {model.n_clusters} chosen")
