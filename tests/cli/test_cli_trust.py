@@ -41,6 +41,8 @@ def test_precedents_are_rows_of_the_file_whatever_was_left_out(options):
         is_own = found["precedent_1"] == pl.Series(expected)
         assert is_own.sum() == len(classicnets.load("model").estimator_.patterns_) > 30
         assert not is_own[::7].any()
+        names = classicnets.load("model").explain(plants(), 2)[0]
+        assert names.astype(str).tolist() == list(map(list, found[:, 1::2].rows()))
 
 
 @pytest.mark.parametrize("name", ["train.csv", "train.parquet"])

@@ -193,13 +193,19 @@ class TableModel(Wrapper, BaseEstimator):
     predict_proba = _forwarded("predict_proba")
     predict_log_proba = _forwarded("predict_log_proba")
     predict_interval = _forwarded("predict_interval")
-    explain = _forwarded("explain")
     score_samples = _forwarded("score_samples")
     predict_cluster = _forwarded("predict_cluster")
     profile = _forwarded("profile")
     is_anomaly = _forwarded("is_anomaly")
     deviations = _forwarded("deviations")
     transform = _forwarded("transform")
+
+    @_offered("explain")
+    def explain(self, X: Any, k: int = 5) -> tuple[Array, Array]:
+        """The precedents as `predict --explain` names them, and their shares."""
+        network = self.estimator_
+        indices, shares = network.explain(self.encode(X), k)
+        return network.model_.names_of(indices), shares
 
     @_offered("score")
     def score(self, X: Any, y: Any = None, **options: Any) -> float:

@@ -272,6 +272,9 @@ class RadialModel(scaling.ScaledModel, StoredModel):
     def explain(self, X: Any, k: int = 5, call: Call = DEFAULT) -> tuple[Array, Array]:
         return precedents.explain(self, X, k, call)
 
+    def names_of(self, indices: Array) -> Array:
+        return precedents.named(indices, self.pattern_names).values
+
     @property
     def output_options(self) -> set[str]:
         return super().output_options | (set() if self.is_condensed else {"explain"})

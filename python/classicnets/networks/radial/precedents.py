@@ -26,12 +26,12 @@ def output_columns(model: "RadialModel", X: Any, k: int, call: Call) -> Outputs:
     indices, shares = explain(model, X, k, call)
     columns: Outputs = {}
     for rank, (index, share) in enumerate(zip(indices.T, shares.T, strict=True), 1):
-        columns[f"precedent_{rank}"] = _named(index, model.pattern_names)
+        columns[f"precedent_{rank}"] = named(index, model.pattern_names)
         columns[f"share_{rank}"] = Output(share)
     return columns
 
 
-def _named(indices: Array, names: Array | None) -> Output:
+def named(indices: Array, names: Array | None) -> Output:
     if names is None:
         return Output(indices, "index")
     # The store also gives the name 0, to patterns that `partial_fit` added.
