@@ -1,6 +1,6 @@
 """Coverage and width of prediction intervals on held-out rows: `python benches/intervals.py`.
 
-Width is the 90% intervals' mean, over that of the one constant width which covers 90% of those rows.
+Width is the 90% intervals' mean, over the one constant width that covers 90% of those rows.
 """
 
 import warnings

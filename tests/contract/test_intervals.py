@@ -111,6 +111,51 @@ def test_a_sharp_step_is_uncertain_at_its_edge():
     assert edge > 3 * flat > 0
 
 
+@pytest.mark.parametrize(("columns", "slope"), [(1, 0), (3, 0), (1, 1)])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_noiseless_step_is_uncertain_only_at_its_edge(columns, slope, seed):
+    X = noisy(600, seed)[0][:, :columns]
+    model = cn.GRNNRegressor().fit(X, 100.0 * (X[:, 0] > 0.3) + slope * X[:, 0])
+    rows = np.outer([-0.5, 0.3, 0.8], np.eye(columns)[0])
+    left, edge, right = model.predict(rows, return_std=True)[1]
+    assert edge > 25 and max(left, right) < 0.1
+    assert covered(model, rows[[1, 1]], [0.3 * slope, 100]).all()
+
+
+def test_a_noiseless_curve_has_no_steps():
+    X, queries = noisy(600)[0][:, :1], noisy(2000, seed=1)[0][:, :1]
+    model, truth = cn.GRNNRegressor().fit(X, np.sin(3 * X[:, 0])), np.sin(3 * queries[:, 0])
+    assert widths(model, queries).mean() < 3 * np.quantile(abs(model.predict(queries) - truth), 0.9)
+
+
+@offering
+def test_a_long_tail_in_an_idle_column_is_not_far(case):
+    X, y = noisy(1000)
+    others = np.random.default_rng(1).uniform(-1, 1, (1000, 12))
+    X = np.c_[X, others, np.repeat([0, 500, 8000], [950, 48, 2])]
+    usual, beyond, far = widths(case.new().fit(X, y), np.outer([0, 12_000, 1e6], np.eye(16)[-1]))
+    assert beyond < 3.5 * usual and far > 20 * usual
+
+
+@offering
+def test_a_target_that_was_never_negative_is_cut_at_zero(case):
+    X, y = noisy(600)
+    model = case.new().fit(X, np.c_[np.exp(y), y])
+    mean, deviation = model.predict(2 * X, return_std=True)
+    low, high = model.predict_interval(2 * X)
+    normal = mean - 1.644854 * deviation
+    assert (normal[:, 0] < 0).sum() > 50
+    assert_allclose(low[:, 0], np.maximum(normal, np.minimum(mean, 0))[:, 0], atol=1e-4)
+    assert_allclose([low[:, 1], high[:, 1]], [normal[:, 1], (2 * mean - normal)[:, 1]], atol=1e-4)
+
+
+def test_a_stream_that_turns_negative_is_no_longer_cut():
+    X, y = noisy(600)
+    model = cn.GRNNRegressor().fit(X, abs(y))
+    assert model.predict_interval([[9, 9, 9]])[0] == 0
+    assert model.partial_fit(X[:1], [-1.0]).predict_interval([[9, 9, 9]])[0] < 0
+
+
 @offering
 def test_each_target_has_its_own_scale(case):
     (X, y), (queries, truth) = noisy(1500), noisy(2000, seed=1)
@@ -157,7 +202,7 @@ def test_too_few_rows_cannot_vouch_for_a_high_coverage(case):
 def test_the_rank_is_that_of_a_finite_sample():
     # A narrow kernel answers with the nearest neighbour, so the errors are known.
     X, y = np.cumsum(np.arange(1.0, 10))[:, None], np.cumsum([0, 1, 1, 1, 1, 1, 1, 1, 30.0])
-    model = cn.GRNNRegressor(0.01).fit(X, y)
+    model = cn.GRNNRegressor(0.01).fit(X, y - 100)
     assert np.diff(model.predict_interval(X[:1], 0.8), axis=0) < 5
     assert np.diff(model.predict_interval(X[:1], 0.81), axis=0) > 50
     with pytest.raises(ValueError, match="has 9"):

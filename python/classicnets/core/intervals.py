@@ -6,6 +6,7 @@ nothing of rows unlike them, so a term for the distance from the data is added t
 """
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from numbers import Real
 from statistics import NormalDist
@@ -27,11 +28,19 @@ _MOST_SCORES = 1000
 _BLUR = 0.25
 # In a distance, this share of the answer is spread evenly, so that no column counts for nothing.
 _EVEN_SHARE = 0.1
+# A normal column's range is some 8 deviations. Where it is t times that, the even share goes by the
+# range, and the rest by √t deviations. t is at most this, since a range may be one wild value's.
+_LONGEST_TAIL = 16
+# A jump in the targets counts from this many times a row's scale, and adds this share of itself
+# to the deviation: the usual interval then spans it.
+_STEEP, _JUMP_SHARE = 30, 2 / 3
 # A predictive deviation is that of the normal distribution with the same interval of this coverage.
 _USUAL_COVERAGE = 0.9
 # Where most errors are exactly zero, the rank alone would give the doubtful rows no width either.
 # For normal errors, a score is 1.25 times the normal's half width.
 _LEAST_SCORE = 0.5
+
+Jumps = Callable[[Array, Call], Array | float]
 
 
 class HeldOut(NamedTuple):
@@ -55,6 +64,7 @@ class Calibration(Record):
     radius: Number
     # The deviation that a distance of 1 from the data adds.
     far_deviations: Annotated[Array, Shaped("dimensions")]
+    never_negative: Annotated[Array | None, Shaped("dimensions", dtypes=("bool",))] = None
 
     @classmethod
     def of(cls, model: Model, held_out: HeldOut, call: Call) -> Self:
@@ -63,19 +73,20 @@ class Calibration(Record):
         most = np.clip(_MOST_CELLS // (inputs * outputs), _FEWEST_ROWS, _MOST_ROWS)
         chosen = np.linspace(0, count - 1, min(count, most)).round().astype(int)
         coded, answers, targets, weights = (part[chosen] for part in held_out)
-        weights, shares = weights / weights.max(), np.full(inputs, 1 / inputs)
+        weights, even, earned = weights / weights.max(), 1 / inputs, np.zeros(inputs)
         if model.importances is not None:
             squares = np.square(model.importances / recipe.lengths)[recipe.sources]
-            shares = _EVEN_SHARE * shares + (1 - _EVEN_SHARE) * squares / squares.sum()
+            even, earned = _EVEN_SHARE * even, (1 - _EVEN_SHARE) * squares / squares.sum()
         # Among like rows, the last digits of a left-out answer betray its target. Blur hides them.
         errors = targets - answers
         blur = _BLUR * np.quantile(abs(errors), 0.75, axis=0)
         blurred = answers + blur * np.random.default_rng(0).uniform(-1, 1, (len(answers), 1))
+        tails = _tails(coded)
         found = _core.calibrate(
             (np.hstack([coded, _bounded(blurred)]), errors, weights),
             recipe.levels.tolist() + [0] * outputs,
-            shares.tolist(),
-            (shares * ~recipe.had_gaps).tolist(),
+            ((earned + even / tails) / tails).tolist(),
+            ((earned + even) * ~recipe.had_gaps).tolist(),
             quiet(call),
         )
         # Targets that never varied have only their size to go by.
@@ -83,7 +94,7 @@ class Calibration(Record):
         found["far_deviations"] = np.select([deviations > 0, sizes > 0], [deviations, sizes], 1.0)
         found["log_scales"] = Projection.of(found["log_scales"])
         found["scores"] = _equally_weighted(abs(found["scores"]), weights)
-        return cls(**found)
+        return cls(**found, never_negative=held_out.targets.min(axis=0) >= 0)
 
     def measure(self, sizes: Sizes) -> None:
         # Its projection's axes are not those of the network's.
@@ -102,7 +113,9 @@ class Calibration(Record):
     def most_coverage(self) -> float:
         return len(self.scores) / (len(self.scores) + 1)
 
-    def half_widths(self, coded: Array, means: Array, coverage: float, call: Call) -> Array:
+    def half_widths(
+        self, coded: Array, means: Array, coverage: float, jumps: Jumps, call: Call
+    ) -> Array:
         # A new score is as likely to have any rank among these, itself included.
         rank = max(math.ceil(coverage * (len(self.scores) + 1) - 1e-9), 1)
         rows = np.hstack([coded[:, self.columns], _bounded(means)])
@@ -110,11 +123,16 @@ class Calibration(Record):
         far = self._extent.distances(coded, call)[:, None] * self.far_deviations
         normal = _normal_half_width(coverage)
         least = np.minimum(_LEAST_SCORE * normal, self.scores[-1])
+        # Too few rows lie at the edge of a noiseless step for their errors to shape the scale.
+        steep = _STEEP * np.hypot(scales, far)
+        if (is_sure := (steep < self.far_deviations).any(axis=1)).any():
+            found = jumps(coded[is_sure], call)
+            far[is_sure] += np.where(found > steep[is_sure], _JUMP_SHARE * found, 0)
         return np.hypot(np.maximum(self.scores[rank - 1], least) * scales, normal * far)
 
-    def deviations(self, coded: Array, means: Array, call: Call) -> Array:
+    def deviations(self, coded: Array, means: Array, jumps: Jumps, call: Call) -> Array:
         coverage = min(_USUAL_COVERAGE, self.most_coverage)
-        return self.half_widths(coded, means, coverage, call) / _normal_half_width(coverage)
+        return self.half_widths(coded, means, coverage, jumps, call) / _normal_half_width(coverage)
 
     @cached_property
     def _extent(self) -> _core.Extent:
@@ -135,6 +153,15 @@ class Calibrated(Regressor):
     def shaped(self, outputs: Array) -> Array:
         """Rows by outputs, in the shape that the targets had."""
         raise NotImplementedError
+
+    def jumps(self, coded: Array, call: Call) -> Array | float:
+        """The widest gap among the targets of each row's nearest training rows, if any are kept."""
+        return 0.0
+
+    def never_negative(self, call: Call) -> Array:
+        """For each output, whether no target is known to have been below zero."""
+        own = self.calibrated(call).never_negative
+        return np.array(False) if own is None else own
 
     def measure(self, sizes: Sizes) -> None:
         super().measure(sizes)
@@ -163,7 +190,7 @@ class Calibrated(Regressor):
         """The means, then the ends of their intervals or, without a coverage, their deviations."""
         own, call = self.calibrated(call), quiet(call)
         if coverage is None:
-            return self.shaped(means), self.shaped(own.deviations(coded, means, call))
+            return self.shaped(means), self.shaped(own.deviations(coded, means, self.jumps, call))
         if not isinstance(coverage, Real) or not 0 < coverage < 1:
             raise ValueError(f"coverage must be between 0 and 1, such as 0.9, not {coverage!r}.")
         if coverage > own.most_coverage + 1e-12:
@@ -173,8 +200,11 @@ class Calibrated(Regressor):
                 f"held-out errors, but this {self.inputs.owner} has {count:,}. They can vouch for "
                 f"{math.floor(1000 * own.most_coverage) / 1000} at most."
             )
-        half = own.half_widths(coded, means, float(coverage), call)
-        return tuple(map(self.shaped, (means, means - half, means + half)))
+        half = own.half_widths(coded, means, float(coverage), self.jumps, call)
+        low, high = means - half, means + half
+        # An ensemble's answer may itself be negative, and stays inside its interval.
+        low = np.where(self.never_negative(call), np.maximum(low, np.minimum(means, 0)), low)
+        return tuple(map(self.shaped, (means, low, high)))
 
     def predict_interval(self, X: Any, coverage: float = 0.9, call: Call = DEFAULT) -> Any:
         return self._answers_for(X, math.nan if coverage is None else coverage, call)[1:]
@@ -205,6 +235,16 @@ class Calibrated(Regressor):
 
 def _bounded(values: Array) -> Array:
     return values.clip(-_core.LARGEST, _core.LARGEST)
+
+
+def _tails(coded: Array) -> Array:
+    """Each column's range over twice that of its middle 95%, from 1 up. Gaps sort last."""
+    ranks = np.outer([0, 0.025, 0.975, 1], (~np.isnan(coded)).sum(axis=0) - 1).round().astype(int)
+    ends = np.take_along_axis(np.sort(coded, axis=0), ranks, axis=0).astype(np.float64)
+    whole, middle = (ends[3] - ends[0]) / 2, ends[2] - ends[1]
+    tails = np.ones_like(whole)
+    np.divide(whole, np.maximum(middle, whole / _LONGEST_TAIL), out=tails, where=middle > 0)
+    return np.maximum(tails, 1)
 
 
 def _normal_half_width(coverage: float) -> float:

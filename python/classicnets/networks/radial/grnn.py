@@ -4,12 +4,15 @@ from collections.abc import Collection
 from operator import attrgetter
 from typing import Annotated, Any, Self
 
+import numpy as np
+
 from classicnets import _core
 from classicnets.core.calls import DEFAULT, Call
+from classicnets.core.inputs import Coded
 from classicnets.core.intervals import Calibrated, Calibration
 from classicnets.core.state import Array, Flag, Shaped, State
 from classicnets.core.store import Segment, Store
-from classicnets.networks.radial import held_out
+from classicnets.networks.radial import held_out, precedents
 from classicnets.networks.radial.model import RadialModel
 
 # A change to one of these fields outdates a GRNN's held-out errors.
@@ -24,6 +27,8 @@ _BEHIND_ERRORS = {
 }
 # Up to this many patterns, their errors are measured afresh after every change.
 _QUICKLY_MEASURED = 500
+# A row on a step has neighbours on both sides among this many, all but always.
+_NEIGHBOURS = 16
 
 
 class GRNNModel(RadialModel, Calibrated):
@@ -60,6 +65,15 @@ class GRNNModel(RadialModel, Calibrated):
 
     def means(self, coded: Array, call: Call) -> Array:
         return self.engine(call).means(self.points(coded, call), self.spread, call)
+
+    def jumps(self, coded: Array, call: Call) -> Array:
+        nearest = precedents.explain(self, Coded(coded), _NEIGHBOURS, call)[0]
+        targets = self.pattern_targets[np.where(nearest < 0, nearest[:, :1], nearest)]
+        return np.diff(np.sort(targets, axis=1), axis=1).max(axis=1, initial=0)
+
+    def never_negative(self, call: Call) -> Array:
+        # Patterns may have come since the errors were measured.
+        return super().never_negative(call) & (self.pattern_targets.min(axis=0) >= 0)
 
     @property
     def has_intervals(self) -> bool:
