@@ -97,3 +97,15 @@ def test_the_lattice_of_many_features_lies_in_their_plane():
     X = flat @ np.linalg.qr(np.random.default_rng(1).normal(size=(4, 2)))[0].T
     dots = plot.lattice(SOM((4, 4)).fit(X), X).collections[0].get_offsets()
     assert_allclose(np.linalg.norm(dots - dots[0], axis=1), np.linalg.norm(flat - flat[0], axis=1))
+
+
+@pytest.mark.parametrize("topology", ["hexagonal", "rectangular"])
+def test_a_number_beside_text_keeps_off_the_borders(topology):
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    som = SOM((6, 6), topology=topology).fit(X)
+    clusters = np.arange(36) % 6 // 2
+    numbers = [t for t in plot.hits(som, X, clusters=clusters).texts if t.get_gid() == "cluster"]
+    assert len(numbers) >= 3
+    for number in numbers:
+        touching = np.linalg.norm(som.positions_ - number.get_position(), axis=1) < 0.75
+        assert set(clusters[touching]) == {int(number.get_text())}

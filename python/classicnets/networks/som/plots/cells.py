@@ -123,7 +123,11 @@ def draw_clusters(
     units, middle = som.model_.geometry.label_units(clusters), som.positions_.mean(axis=0)
     for unit, position in zip(units, som.positions_[units], strict=True):
         corners = position + _corners(som)
-        inmost = corners[np.linalg.norm(corners - middle, axis=1).argmin()]
+        # On a border, a number could be either side's.
+        others = som.positions_[clusters != clusters[unit]]
+        gaps = np.linalg.norm(corners[:, None] - others, axis=2).min(axis=1)
+        on_border = gaps < 1.01 * np.linalg.norm(corners[0] - position)
+        inmost = corners[np.lexsort([np.linalg.norm(corners - middle, axis=1), on_border])[0]]
         size = 6 if is_small else 7.5 if has_text else 9
         badge(ax, inmost if has_text else position, clusters[unit], size)
 
