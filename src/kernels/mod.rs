@@ -1,4 +1,5 @@
 //! Vector arithmetic, and the matrix product that every real-valued network runs on.
 
+pub mod blocked;
 pub mod simd;
 pub mod tile;

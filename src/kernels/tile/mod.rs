@@ -10,7 +10,7 @@ mod pack;
 pub mod peak;
 mod steps;
 
-pub use pack::{pack, unpack};
+pub use pack::{pack, transpose, unpack};
 pub use steps::Steps;
 
 use crate::kernels::simd::*;

@@ -85,7 +85,7 @@ fn padded<T: Real>(values: &[T]) -> [T; MAX_LANES] {
 
 /// Transposes the square of the first `lanes` vectors: each round interleaves its two halves.
 #[inline(always)]
-fn transpose<T: Real, S: Simd>(square: &mut [Vector<T, S>; MAX_LANES]) {
+pub fn transpose<T: Real, S: Simd>(square: &mut [Vector<T, S>; MAX_LANES]) {
     let half = lanes::<T, S>() / 2;
     for _ in 0..lanes::<T, S>().ilog2() {
         let old = *square;

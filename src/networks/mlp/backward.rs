@@ -11,13 +11,17 @@
 //! That is a dense layer over the transposed weights, so it runs on the same tiles as the forward
 //! pass. `f′` is found from the activation, so the sums need not be kept.
 
+use std::ops::Range;
+
 use super::activation::{Activation, Derivative};
 use super::forward::{Activations, Out, Workspace};
 use super::network::{Layout, Packed};
+use super::wide;
 use crate::error::Result;
 use crate::kernels::simd::*;
 use crate::kernels::tile::{self, ROWS, Scalars, Vectors};
 use crate::matrix::Aligned;
+use crate::runtime::ranges;
 
 #[derive(Clone, Copy)]
 pub(super) struct Dropout {
@@ -63,10 +67,13 @@ impl<T: Real> Transposed<T> {
         }
         let mut values = Aligned::filled(&[layers[layers.len() - 1].end()], T::ZERO)?;
         for (layer, transposed) in layout.layers.iter().zip(&layers) {
-            for (row, column) in
-                (0..transposed.columns).flat_map(|r| (0..transposed.rows).map(move |c| (r, c)))
-            {
-                values[transposed.index(column, row)] = weights[layer.index(row, column)];
+            // A panel's rows at a time, so that neither side is read or written far apart.
+            for rows in ranges(transposed.columns, transposed.panel) {
+                for column in 0..transposed.rows {
+                    for row in rows.clone() {
+                        values[transposed.index(column, row)] = weights[layer.index(row, column)];
+                    }
+                }
             }
         }
         Ok(Self { layers, values })
@@ -117,16 +124,43 @@ impl<T: Real> Workspace<T> {
                     };
                     let later = &after[0];
                     let (transposed, inputs) = (&layers[index], &self.activations[index]);
-                    for first in (0..transposed.padded).step_by(transposed.panel) {
-                        let (range, width) = transposed.panel_at(first);
-                        let out =
-                            Out { values: &mut earlier.values[first..], stride: earlier.stride };
-                        let panel =
-                            Panel { weights: &values[range], later, inputs, first, derivative };
-                        if width == lanes::<T, S>() {
-                            panel.carry::<S, 1>(simd, self.rows, out);
-                        } else {
-                            panel.carry::<S, 2>(simd, self.rows, out);
+                    if let Some(blocked) = &mut self.blocked
+                        && self.rows >= wide::FEWEST_ROWS
+                        && transposed.is_wide()
+                    {
+                        wide::product(
+                            simd,
+                            blocked,
+                            (later, self.rows),
+                            (transposed, values),
+                            false,
+                            #[inline(always)]
+                            |row, first, sums| {
+                                let inputs = &inputs.row(row)[first..][..sums.len()];
+                                let out = &mut earlier.row_mut(row)[first..][..sums.len()];
+                                for at in (0..sums.len()).step_by(lanes::<T, S>()) {
+                                    let (input, sum) =
+                                        (load(simd, inputs, at), load(simd, sums, at));
+                                    store::<T, S>(derivative.times(simd, input, sum), out, at);
+                                }
+                            },
+                        );
+                        continue;
+                    }
+                    for rows in wide::runs(self.rows, [later, earlier]) {
+                        for first in (0..transposed.padded).step_by(transposed.panel) {
+                            let (range, width) = transposed.panel_at(first);
+                            let out = Out {
+                                values: &mut earlier.values[first..],
+                                stride: earlier.stride,
+                            };
+                            let panel =
+                                Panel { weights: &values[range], later, inputs, first, derivative };
+                            if width == lanes::<T, S>() {
+                                panel.carry::<S, 1>(simd, rows.clone(), out);
+                            } else {
+                                panel.carry::<S, 2>(simd, rows.clone(), out);
+                            }
                         }
                     }
                 }
@@ -145,11 +179,11 @@ struct Panel<'a, T> {
 
 impl<T: Real> Panel<'_, T> {
     #[inline(always)]
-    fn carry<S: Simd, const C: usize>(&self, simd: S, rows: usize, mut out: Out<T>) {
+    fn carry<S: Simd, const C: usize>(&self, simd: S, rows: Range<usize>, mut out: Out<T>) {
         let (lanes, stride, later) = (lanes::<T, S>(), self.later.stride, &self.later.values[..]);
         let vectors = Vectors { values: self.weights, depth_stride: C * lanes };
         let inputs = &self.inputs.values[self.first..];
-        for row in (0..rows).step_by(ROWS) {
+        for row in rows.step_by(ROWS) {
             let scalars =
                 Scalars { values: &later[row * stride..], row_stride: stride, depth_stride: 1 };
             let zeros = [[splat(simd, T::ZERO); C]; ROWS];

@@ -16,8 +16,6 @@ use crate::kernels::simd::*;
 use crate::kernels::tile::ROWS;
 use crate::runtime::{Disjoint, Leader, Runtime};
 
-/// A larger batch goes through in chunks, so that memory does not grow with it.
-const CHUNK: usize = 44 * ROWS;
 /// The least multiply-adds in a chunk's forward pass that keep one more member busy.
 const MEMBER_WORK: usize = 1 << 18;
 
@@ -28,9 +26,15 @@ pub(super) struct Backprop<'a, T> {
     losses: Vec<f64>,
 }
 
+/// A larger batch goes through in chunks, so that memory does not grow with it. A wide network's
+/// gradient is dear to keep between chunks, so it takes longer ones.
+fn longest_chunk(layout: &Layout) -> usize {
+    44 * ROWS * if layout.is_wide() { 4 } else { 1 }
+}
+
 /// How many members batches of this size can use.
 pub(super) fn useful_members(layout: &Layout, batch: usize) -> usize {
-    (batch.min(CHUNK) * layout.work() / MEMBER_WORK).max(1)
+    (batch.min(longest_chunk(layout)) * layout.work() / MEMBER_WORK).max(1)
 }
 
 impl<'a, T: Real> Backprop<'a, T> {
@@ -42,14 +46,15 @@ impl<'a, T: Real> Backprop<'a, T> {
         batch: usize,
         keeps: bool,
     ) -> Result<Self> {
-        let rows = rows_each(batch.min(CHUNK), members);
+        let chunk = batch.min(longest_chunk(layout));
+        let rows = rows_each(chunk, members);
         Ok(Self {
             layout,
             spaces: (0..members)
                 .map(|_| Workspace::new(layout, rows, true).map(RwLock::new))
                 .collect::<Result<_>>()?,
-            update: Update::new(layout, weights, members, keeps || batch > CHUNK)?,
-            losses: vec![0.0; CHUNK],
+            update: Update::new(layout, weights, members, chunk, keeps || batch > chunk)?,
+            losses: vec![0.0; longest_chunk(layout)],
         })
     }
 
@@ -85,13 +90,13 @@ impl<'a, T: Real> Backprop<'a, T> {
         (weighing, dropout): (Weighing, Dropout),
         mut purpose: Use<T>,
     ) -> Result<(f64, f64)> {
-        let mut loss = 0.0;
-        for (index, chunk) in rows.chunks(CHUNK).enumerate() {
+        let (mut loss, longest) = (0.0, longest_chunk(self.layout));
+        for (index, chunk) in rows.chunks(longest).enumerate() {
             if index > 0 {
                 runtime.check()?;
             }
             loss += self.propagate(leader, weights, examples, chunk, weighing, dropout);
-            let is_last = (index + 1) * CHUNK >= rows.len();
+            let is_last = (index + 1) * longest >= rows.len();
             let purpose = if is_last { &mut purpose } else { &mut Use::Keep };
             self.update.run(leader, &self.spaces, weights, index > 0, purpose);
         }

@@ -4,10 +4,14 @@
 //! the sums start at the bias, take a multiply-add for each input, and stay in registers until a
 //! ReLU has been applied. An input that is zero in all of a tile's rows is left out.
 
+use std::ops::Range;
+
 use super::activation::Activation;
 use super::network::{Layout, Packed};
+use super::wide;
 use crate::error::{Result, filled};
 use crate::input::source::Source;
+use crate::kernels::blocked::Blocked;
 use crate::kernels::simd::*;
 use crate::kernels::tile::{self, ROWS, Scalars, Steps, Tile, Vectors};
 use crate::matrix::{Aligned, Data};
@@ -86,6 +90,8 @@ pub(super) struct Workspace<T> {
     pub deltas: Vec<Activations<T>>,
     /// The same in the inputs, if the layout learns them.
     pub input_deltas: Option<Activations<T>>,
+    /// For wide layers, if there is room for enough rows.
+    pub blocked: Option<Blocked<T>>,
     wide_row: Vec<f64>,
 }
 
@@ -101,8 +107,12 @@ impl<T: Real> Workspace<T> {
             .iter()
             .filter(|_| training)
             .map(|&size| Activations::new(rows, size, lanes, false));
+        let deepest = sizes.iter().copied().max().unwrap_or(0);
         Ok(Self {
             rows: 0,
+            blocked: (rows >= wide::FEWEST_ROWS && layout.is_wide())
+                .then(|| Blocked::new(layout.level, rows.min(wide::MOST_ROWS), deepest))
+                .transpose()?,
             activations: activations.collect::<Result<_>>()?,
             deltas: deltas.collect::<Result<_>>()?,
             input_deltas: (training && layout.learns_inputs)
@@ -183,10 +193,15 @@ impl<T: Real> Workspace<T> {
         let [inputs, outputs] = &mut self.activations[index..index + 2] else { unreachable!() };
         let is_relu = activation == Activation::Relu;
         let floor = if is_relu { T::ZERO } else { T::NEG_INFINITY };
-        if self.rows == 1 {
-            sums::<T, S, 1>(simd, &layout.layers[index], weights, inputs, outputs, 1, floor);
+        let (layer, rows) = (&layout.layers[index], self.rows);
+        if rows == 1 {
+            sums::<T, S, 1>(simd, layer, weights, inputs, outputs, 1, floor);
+        } else if let Some(blocked) = &mut self.blocked
+            && wide::is_faster(layer, inputs, rows)
+        {
+            wide_sums(simd, blocked, (layer, weights), (inputs, rows), outputs, floor);
         } else {
-            block_sums(simd, &layout.layers[index], weights, inputs, outputs, self.rows, floor);
+            block_sums(simd, layer, weights, inputs, outputs, rows, floor);
         }
         if !is_relu {
             activation.apply(simd, outputs.first(self.rows));
@@ -199,6 +214,36 @@ impl<T: Real> Workspace<T> {
             self.layer(simd, layout, weights, index);
         }
     }
+}
+
+#[inline(never)]
+fn wide_sums<T: Real, S: Simd>(
+    simd: S,
+    blocked: &mut Blocked<T>,
+    layer: (&Packed, &[T]),
+    inputs: (&Activations<T>, usize),
+    outputs: &mut Activations<T>,
+    floor: T,
+) {
+    simd.vectorize(
+        #[inline(always)]
+        || {
+            wide::product(
+                simd,
+                blocked,
+                inputs,
+                layer,
+                true,
+                #[inline(always)]
+                |row, first, sums| {
+                    let out = &mut outputs.row_mut(row)[first..][..sums.len()];
+                    for at in (0..sums.len()).step_by(lanes::<T, S>()) {
+                        store::<T, S>(splat(simd, floor).max(load(simd, sums, at)), out, at);
+                    }
+                },
+            );
+        },
+    );
 }
 
 #[inline(never)]
@@ -229,13 +274,15 @@ fn sums<T: Real, S: Simd, const R: usize>(
     floor: T,
 ) {
     inputs.find_steps::<S, R>(simd, rows, layer);
-    for first in (0..layer.padded).step_by(2 * lanes::<T, S>()) {
-        let (range, width) = layer.panel_at(first);
-        let out = Out { values: &mut outputs.values[first..], stride: outputs.stride };
-        if width == lanes::<T, S>() {
-            panel_sums::<T, S, R, 1>(simd, &weights[range], inputs, out, rows, floor);
-        } else {
-            panel_sums::<T, S, R, 2>(simd, &weights[range], inputs, out, rows, floor);
+    for rows in wide::runs(rows, [inputs, outputs]) {
+        for first in (0..layer.padded).step_by(2 * lanes::<T, S>()) {
+            let (range, width) = layer.panel_at(first);
+            let out = Out { values: &mut outputs.values[first..], stride: outputs.stride };
+            if width == lanes::<T, S>() {
+                panel_sums::<T, S, R, 1>(simd, &weights[range], inputs, out, rows.clone(), floor);
+            } else {
+                panel_sums::<T, S, R, 2>(simd, &weights[range], inputs, out, rows.clone(), floor);
+            }
         }
     }
 }
@@ -277,13 +324,13 @@ fn panel_sums<T: Real, S: Simd, const R: usize, const C: usize>(
     panel: &[T],
     inputs: &Activations<T>,
     mut out: Out<T>,
-    rows: usize,
+    rows: Range<usize>,
     floor: T,
 ) {
     let (width, stride, steps, inputs) =
         (C * lanes::<T, S>(), inputs.stride, &inputs.steps, &inputs.values[..]);
     let (panel, bias) = panel.split_at(panel.len() - width);
-    for (row, steps) in (0..rows).step_by(R).zip(steps) {
+    for (row, steps) in rows.clone().step_by(R).zip(&steps[rows.start / R..]) {
         let mut sums = [[splat(simd, floor); C]; R];
         for c in 0..C {
             let bias = load(simd, bias, c * lanes::<T, S>());

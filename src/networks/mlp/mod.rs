@@ -17,8 +17,10 @@ mod network;
 mod objective;
 mod online;
 mod score;
+mod strip;
 mod train;
 mod update;
+mod wide;
 
 pub use activation::{Activation, Head};
 pub use examples::{Examples, Supplier, Targets};

@@ -80,6 +80,11 @@ impl Packed {
         self.rows > 32 && self.padded >= 4 * self.panel
     }
 
+    /// Whether a blocked product is faster, given enough rows.
+    pub fn is_wide(&self) -> bool {
+        self.rows >= 64 && self.columns >= 256
+    }
+
     pub fn end(&self) -> usize {
         self.start + self.rows * self.padded
     }
@@ -123,6 +128,10 @@ impl Layout {
 
     pub fn len(&self) -> usize {
         self.layers[self.layers.len() - 1].end()
+    }
+
+    pub fn is_wide(&self) -> bool {
+        self.layers.iter().any(Packed::is_wide)
     }
 
     /// Multiply-adds for one row's forward pass, counting its other costs roughly.

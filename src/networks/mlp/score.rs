@@ -5,6 +5,7 @@ use super::batch_major::{self, BatchMajor, PanelActivations};
 use super::forward::Workspace;
 use super::lookup::Terms;
 use super::network::{Layout, Network};
+use super::wide;
 use crate::error::{Error, Result, filled, require};
 use crate::input::source::Source;
 use crate::kernels::simd::*;
@@ -169,9 +170,9 @@ impl<T: Real> Network<T> {
                 by_lanes,
             ))
         });
-        let step = if batch_major.is_some() { panel } else { BLOCK };
+        let step = if batch_major.is_some() { panel } else { self.block(runtime, rows) };
         let steps_in_task = (rows / step / TASKS).min(TASK_WORK / (step * layout.work()));
-        let task = step * steps_in_task.max(BLOCK / step);
+        let task = step * steps_in_task.max(BLOCK / step).max(1);
         runtime.for_each(
             rows.saturating_mul(layout.work()),
             ranges(rows, task).zip(out.chunks(task * width)),
@@ -202,6 +203,15 @@ impl<T: Real> Network<T> {
                 Ok(())
             },
         )
+    }
+
+    /// Wide layers want as many rows at once as leaves every thread the same number of blocks.
+    fn block(&self, runtime: &Runtime, rows: usize) -> usize {
+        if rows <= BLOCK || !self.layout.is_wide() {
+            return BLOCK;
+        }
+        let blocks = rows.div_ceil(wide::MOST_ROWS).next_multiple_of(runtime.threads());
+        rows.div_ceil(blocks).next_multiple_of(ROWS).max(BLOCK)
     }
 
     fn run_panel<'a>(

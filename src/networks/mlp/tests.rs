@@ -302,3 +302,82 @@ fn normal_equations_hold_the_jacobian_and_the_gradient() {
         assert!((got / expected - 1.0).abs() < 1e-7);
     }
 }
+
+/// Ragged in every direction, and wide both forward and back.
+const WIDE: [usize; 4] = [70, 261, 275, 3];
+
+#[test]
+fn wide_layers_give_the_bits_of_one_row_at_a_time() {
+    fn check<T: Real>(runtime: &Runtime, design: &Design) {
+        let weights: Vec<T> =
+            noise(1, design.weight_count()).iter().map(|w| T::of(w / 8.0)).collect();
+        let network = Network::new(runtime.level, design.clone(), &weights).unwrap();
+        let sums = |rows: &[f64]| {
+            let mut out = vec![T::ZERO; rows.len() / 70 * 3];
+            let source = double(rows, 70).into();
+            network.score(runtime, &source, Output::Sums, out.as_mut_slice().into()).unwrap();
+            out
+        };
+        let data = noise(2, 70 * 199);
+        assert_eq!(sums(&data), data.chunks(70).flat_map(sums).collect::<Vec<_>>());
+    }
+    // One is blocked for its zeros, and one for its depth.
+    let deep = design(&[70, 1030, 257, 3], HIDDEN[3], Head::Softmax);
+    for level in crate::kernels::simd::Level::available() {
+        let runtime = Runtime::new(level, Some(1));
+        for design in [&design(&WIDE, Activation::Relu, Head::Softmax), &deep] {
+            check::<f32>(&runtime, design);
+            check::<f64>(&runtime, design);
+        }
+    }
+}
+
+#[test]
+fn a_wide_gradient_is_the_sum_of_those_of_a_few_rows_each() {
+    for (runtime, (hidden, rows)) in
+        runtimes().flat_map(|r| [(HIDDEN[1], 1101), (HIDDEN[3], 77)].map(|case| (r.level, case)))
+    {
+        let runtime = Runtime::new(runtime, Some(2));
+        let problem = Problem::new(design(&WIDE, hidden, Head::Softmax), rows);
+        let weights: Vec<f64> =
+            noise(6, problem.design.weight_count()).iter().map(|w| w / 8.0).collect();
+        let network = problem.network(&runtime, &weights);
+        let mut rest = network.gradient(&runtime, &problem.examples()).unwrap().1;
+        for part in crate::runtime::ranges(rows, wide::FEWEST_ROWS - 1) {
+            let mut weights = vec![0.0; rows];
+            weights[part.clone()].copy_from_slice(&problem.weights[part]);
+            let share = weights.iter().sum::<f64>() / problem.weights.iter().sum::<f64>();
+            let examples = Examples { weights: &weights, ..problem.examples() };
+            let gradient = network.gradient(&runtime, &examples).unwrap().1;
+            rest.iter_mut().zip(gradient).for_each(|(rest, own)| *rest -= share * own);
+        }
+        assert!(rest.iter().all(|rest| rest.abs() < 1e-13));
+    }
+}
+
+#[test]
+fn wide_updates_follow_the_gradient_on_any_number_of_threads() {
+    for level in crate::kernels::simd::Level::available() {
+        let problem = Problem::new(design(&WIDE, Activation::Relu, Head::Softmax), 100);
+        let start: Vec<f64> =
+            noise(6, problem.design.weight_count()).iter().map(|w| w / 8.0).collect();
+        let trained = |threads, alpha| {
+            let runtime = Runtime::new(level, Some(threads));
+            let steps = Stochastic { batch: 100, epochs: 2, alpha, ..PLAIN };
+            let mut trainer = trainer(&problem.network(&runtime, &start), steps);
+            trainer.run(&runtime, &problem.examples(), None).unwrap();
+            (trainer.weights().unwrap(), trainer.monitor().history()[1].loss)
+        };
+        // Five members have too few rows each for a blocked pass.
+        assert!([2, 5].iter().all(|&threads| trained(threads, 0.1) == trained(1, 0.1)));
+
+        // The second step reads the transpose that the first has written.
+        let (runtime, mut expected) = (Runtime::new(level, Some(1)), start.clone());
+        for rate in [1.0, 101f64.powf(-0.5)] {
+            let network = problem.network(&runtime, &expected);
+            let gradient = network.gradient(&runtime, &problem.examples()).unwrap().1;
+            expected.iter_mut().zip(gradient).for_each(|(weight, slope)| *weight -= rate * slope);
+        }
+        assert!(trained(2, 0.0).0.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-12));
+    }
+}

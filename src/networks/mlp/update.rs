@@ -1,7 +1,7 @@
 //! The second phase of a batch: each weight's gradient, and its update while it is in cache.
 //!
 //! A layer's gradient is `inputsᵀ · deltas`, summed over the batch's rows. The weights are cut
-//! into strips of `ROWS` inputs by a few panels of neurons. For each tile of a strip:
+//! into strips (`strip.rs`). For each tile of a strip:
 //!
 //! 1. sum the product over every member's rows, in order, leaving out rows whose inputs are zero;
 //! 2. let the optimizer move the weights;
@@ -17,15 +17,15 @@ use std::sync::{RwLock, RwLockReadGuard};
 use super::backward::Transposed;
 use super::forward::Workspace;
 use super::network::{Layout, Packed};
-use crate::error::{Result, collected, filled};
+use super::strip::{Strip, TALL};
+use super::wide::copy_rows;
+use crate::error::{Result, filled};
+use crate::kernels::blocked::{BAND, Blocked};
 use crate::kernels::simd::*;
-use crate::kernels::tile::{self, ROWS, Scalars, Steps, Tile, Vectors};
+use crate::kernels::tile::{self, ROWS, Scalars, Steps, Tile, VECTORS, Vectors};
 use crate::matrix::Aligned;
 use crate::runtime::{Disjoint, Leader, ranges};
 use crate::training::Step;
-
-/// Enough to share one search for zeros, and few enough to share a wide layer between members.
-const STRIP_PANELS: usize = 16;
 
 /// What becomes of a gradient.
 pub(super) enum Use<'a, T> {
@@ -35,37 +35,13 @@ pub(super) enum Use<'a, T> {
     Update(Step<T>, &'a mut [Aligned<T>]),
 }
 
-/// `ROWS` rows of one layer's weights, across whole panels.
-struct Strip {
-    layer: usize,
-    first_row: usize,
-    columns: Range<usize>,
-}
-
-impl Strip {
-    fn covering(layout: &Layout) -> Result<Vec<Self>> {
-        collected(layout.layers.iter().enumerate().flat_map(|(layer, packed)| {
-            (0..packed.rows).step_by(ROWS).flat_map(move |first_row| {
-                let columns = ranges(packed.padded, STRIP_PANELS * packed.panel);
-                columns.map(move |columns| Self { layer, first_row, columns })
-            })
-        }))
-    }
-
-    /// The packed range and the width of its tile in the panel whose first column is `first`.
-    #[inline(always)]
-    fn tile_at(&self, layer: &Packed, first: usize) -> (Range<usize>, usize) {
-        let (panel, width) = layer.panel_at(first);
-        let start = panel.start + self.first_row * width;
-        (start..panel.end.min(start + ROWS * width), width)
-    }
-}
-
 pub(super) struct Update<'a, T> {
     layout: &'a Layout,
     strips: Vec<Strip>,
-    /// Each member's first strip, then their count. It never falls.
-    shares: Vec<usize>,
+    /// Each member's runs of strips.
+    shares: Vec<Vec<Range<usize>>>,
+    /// Each member's, if any strip is blocked.
+    blocked: Vec<Option<Blocked<T>>>,
     transposed: Transposed<T>,
     gradient: Aligned<T>,
     /// For each strip, its weights' sum of squares before the last update.
@@ -74,19 +50,20 @@ pub(super) struct Update<'a, T> {
 
 impl<'a, T: Real> Update<'a, T> {
     /// `keeps` says whether any run will be for [`Use::Keep`].
-    pub fn new(layout: &'a Layout, weights: &[T], members: usize, keeps: bool) -> Result<Self> {
-        let strips = Strip::covering(layout)?;
-        let ends = collected(strips.iter().scan(0, |sum, strip| {
-            *sum += strip.columns.len();
-            Some(*sum)
-        }))?;
-        let share =
-            |member| ends.partition_point(|&end| end * members <= ends[ends.len() - 1] * member);
-        let shares: Vec<usize> = (0..=members).map(share).collect();
-        assert!(shares.is_sorted());
+    pub fn new(
+        layout: &'a Layout,
+        weights: &[T],
+        members: usize,
+        chunk: usize,
+        keeps: bool,
+    ) -> Result<Self> {
+        let strips = Strip::covering(layout, chunk)?;
+        let is_blocked = strips.iter().any(|strip| strip.is_blocked);
+        let blocked = |_| is_blocked.then(|| Blocked::new(layout.level, TALL, chunk)).transpose();
         Ok(Self {
             layout,
-            shares,
+            shares: Strip::shares(&strips, members)?,
+            blocked: (0..members).map(blocked).collect::<Result<_>>()?,
             transposed: Transposed::of(layout, weights)?,
             gradient: Aligned::filled(&[if keeps { layout.len() } else { 0 }], T::ZERO)?,
             squares: filled(&[strips.len()], 0.0)?,
@@ -132,19 +109,31 @@ impl<'a, T: Real> Update<'a, T> {
             continues,
             step,
         };
-        let squares = Disjoint::new(&mut self.squares);
+        let (squares, blocked) =
+            (Disjoint::new(&mut self.squares), Disjoint::new(&mut self.blocked));
         leader.run(&|member| {
             let spaces = spaces.iter().map(|space| space.read().expect("no member panicked"));
             let mut spaces: Vec<_> = spaces.map(|space| (space, Steps::default())).collect();
-            let share = self.shares[member]..self.shares[member + 1];
-            // SAFETY: the leader calls each member once, and their shares do not overlap.
-            let squares = unsafe { squares.part(share.clone()) };
-            dispatch!(self.layout.level, simd => {
-                for (strip, squares) in self.strips[share].iter().zip(squares) {
-                    // SAFETY: strips do not overlap, and this one is in no other member's share.
-                    *squares = unsafe { buffers.descend(simd, strip, &mut spaces) };
+            // SAFETY: the leader calls each member once.
+            let blocked = unsafe { &mut blocked.part(member..member + 1)[0] };
+            for run in self.shares[member].iter().filter(|run| run.start < run.end) {
+                // SAFETY: as above, and their shares do not overlap.
+                let (strips, squares) =
+                    (&self.strips[run.clone()], unsafe { squares.part(run.clone()) });
+                if let Some(blocked) = blocked.as_mut().filter(|_| strips[0].is_blocked) {
+                    dispatch!(self.layout.level, simd => {
+                        // SAFETY: strips do not overlap, and these are in no other member's share.
+                        unsafe { buffers.descend_blocked(simd, blocked, strips, &spaces, squares) }
+                    });
+                    continue;
                 }
-            });
+                dispatch!(self.layout.level, simd => {
+                    for (strip, squares) in strips.iter().zip(squares) {
+                        // SAFETY: as above.
+                        *squares = unsafe { buffers.descend(simd, strip, &mut spaces) };
+                    }
+                });
+            }
         });
     }
 }
@@ -175,7 +164,7 @@ impl<T: Real> Buffers<'_, T> {
         find_steps(simd, layer, strip, spaces);
         let mut squares = splat(simd, T::ZERO);
         for first in strip.columns.clone().step_by(layer.panel) {
-            let (range, width) = strip.tile_at(layer, first);
+            let (range, width) = layer.tile_at(&strip.rows, first);
             // These arrive from memory while the product runs.
             self.weights.prefetch(range.clone());
             self.moments.iter().flatten().for_each(|moment| moment.prefetch(range.clone()));
@@ -190,35 +179,132 @@ impl<T: Real> Buffers<'_, T> {
             } else {
                 accumulate::<T, S, 2>(simd, strip, first, spaces, sums);
             }
-            let Some(step) = &self.step else {
-                // SAFETY: as above.
-                unsafe { self.gradient.part(range.clone()) }.copy_from_slice(&sums[..range.len()]);
-                continue;
-            };
             // SAFETY: as above.
-            let weights = unsafe { self.weights.part(range.clone()) };
-            let moments = self.moments.each_ref().map(|moment| match moment {
-                // SAFETY: as above.
-                Some(moment) => unsafe { moment.part(range.clone()) },
-                None => &mut [],
-            });
-            let first_bias = (layer.rows - 1 - strip.first_row) * width;
-            squares += apply(simd, step, weights, moments, sums, first_bias);
-
-            let transposed = &self.transposed_layers[strip.layer];
-            let rows = (strip.first_row..transposed.columns).zip(weights.chunks_exact(width));
-            for (row, weights) in rows {
-                let stride = transposed.panel_at(row & !(transposed.panel - 1)).1;
-                let start = transposed.index(first, row);
-                for (column, &weight) in weights.iter().take(transposed.rows - first).enumerate() {
-                    let at = start + column * stride;
-                    // SAFETY: this is `transposed.index(first + column, row)`, which belongs to
-                    // this weight of the strip and to no other.
-                    unsafe { self.transposed.part(at..at + 1)[0] = weight };
-                }
-            }
+            squares += unsafe { self.settle(simd, strip.layer, strip.rows.clone(), first, sums) };
         }
         squares.reduce_sum().wide()
+    }
+
+    /// [`Self::descend`] for strips of one wide layer.
+    ///
+    /// # Safety
+    /// No other thread may be working on a weight of `strips`.
+    #[inline(always)]
+    unsafe fn descend_blocked<S: Simd>(
+        &self,
+        simd: S,
+        blocked: &mut Blocked<T>,
+        strips: &[Strip],
+        spaces: &Spaces<T>,
+        squares: &mut [f64],
+    ) {
+        let (lanes, index) = (lanes::<T, S>(), strips[0].layer);
+        let (layer, band, panel) = (&self.layers[index], BAND * lanes, VECTORS * lanes);
+        let (inputs, deltas): (Vec<_>, Vec<_>) = spaces
+            .iter()
+            .flat_map(|(space, _)| (0..space.rows).map(move |row| (space, row)))
+            .map(|(space, row)| (space.activations[index].row(row), space.deltas[index].row(row)))
+            .unzip();
+        let mut tile = [T::ZERO; VECTORS * MAX_LANES * VECTORS * MAX_LANES];
+        for (n, (strip, squares)) in strips.iter().zip(squares).enumerate() {
+            if n == 0 || strips[n - 1].rows != strip.rows {
+                blocked.take_columns(simd, &inputs, strip.rows.clone());
+            }
+            let (columns, sums) = (strip.columns.clone(), blocked.sums(simd));
+            sums.fill(T::ZERO);
+            for first in columns.clone().step_by(panel).filter(|_| self.continues) {
+                let (range, width) = layer.tile_at(&strip.rows, first);
+                // SAFETY: `range` is within the strip, which this thread has to itself.
+                let kept = unsafe { self.gradient.part(range) };
+                copy_rows(simd, (kept, width), (&mut sums[first - columns.start..], band), width);
+            }
+            blocked.add_band(
+                simd,
+                columns.len(),
+                #[inline(always)]
+                |steps, out| {
+                    for (deltas, out) in deltas[steps].iter().zip(out.chunks_exact_mut(band)) {
+                        let deltas = deltas[columns.clone()].chunks_exact(lanes);
+                        for (vector, out) in deltas.zip(out.chunks_exact_mut(lanes)) {
+                            store::<T, S>(load(simd, vector, 0), out, 0);
+                        }
+                    }
+                },
+            );
+            let (sums, mut total) = (blocked.sums(simd), splat(simd, T::ZERO));
+            for first in columns.clone().step_by(panel) {
+                let width = layer.panel_at(first).1;
+                for part in ranges(strip.rows.len(), panel) {
+                    let sums = &sums[part.start * band + first - columns.start..];
+                    copy_rows(simd, (sums, band), (&mut tile[..part.len() * width], width), width);
+                    let rows = strip.rows.start + part.start..strip.rows.start + part.end;
+                    // SAFETY: as above.
+                    total += unsafe { self.settle(simd, index, rows, first, &tile) };
+                }
+            }
+            *squares = total.reduce_sum().wide();
+        }
+    }
+
+    /// Keeps the gradient of these rows of a panel, or moves them and returns their old squares.
+    ///
+    /// # Safety
+    /// No other thread may be working on one of those weights.
+    #[inline(always)]
+    unsafe fn settle<S: Simd>(
+        &self,
+        simd: S,
+        index: usize,
+        rows: Range<usize>,
+        first: usize,
+        gradient: &[T],
+    ) -> Vector<T, S> {
+        let (layer, transposed) = (&self.layers[index], &self.transposed_layers[index]);
+        let (range, width) = layer.tile_at(&rows, first);
+        let Some(step) = &self.step else {
+            // SAFETY: `range` holds those weights, which this thread has to itself.
+            unsafe { self.gradient.part(range.clone()) }.copy_from_slice(&gradient[..range.len()]);
+            return splat(simd, T::ZERO);
+        };
+        // SAFETY: as above.
+        let weights = unsafe { self.weights.part(range.clone()) };
+        let moments = self.moments.each_ref().map(|moment| match moment {
+            // SAFETY: as above.
+            Some(moment) => unsafe { moment.part(range.clone()) },
+            None => &mut [],
+        });
+        let first_bias = (layer.rows - 1 - rows.start) * width;
+        let squares = apply(simd, step, weights, moments, gradient, first_bias);
+
+        let (panel, columns) = (VECTORS * lanes::<T, S>(), width.min(transposed.rows - first));
+        if rows.len() == panel && rows.start.is_multiple_of(panel) && rows.end <= transposed.columns
+        {
+            let range = transposed.tile_at(&(first..first + columns), rows.start).0;
+            // SAFETY: the rows are one whole panel of the transpose, so this holds those weights
+            // and no other.
+            let out = unsafe { self.transposed.part(range) };
+            tile::pack(
+                simd,
+                weights,
+                |lane| lane * width,
+                columns,
+                out,
+                #[inline(always)]
+                |_, vector| vector,
+            );
+            return squares;
+        }
+        for (row, weights) in (rows.start..transposed.columns).zip(weights.chunks_exact(width)) {
+            let stride = transposed.panel_at(row & !(transposed.panel - 1)).1;
+            let start = transposed.index(first, row);
+            for (column, &weight) in weights[..columns].iter().enumerate() {
+                let at = start + column * stride;
+                // SAFETY: this is `transposed.index(first + column, row)`, which belongs to this
+                // weight and to no other.
+                unsafe { self.transposed.part(at..at + 1)[0] = weight };
+            }
+        }
+        squares
     }
 }
 
@@ -227,7 +313,7 @@ impl<T: Real> Buffers<'_, T> {
 fn find_steps<T: Real, S: Simd>(simd: S, layer: &Packed, strip: &Strip, spaces: &mut Spaces<T>) {
     for (space, steps) in spaces {
         let inputs = &space.activations[strip.layer];
-        let (stride, values) = (inputs.stride, &inputs.values[strip.first_row..]);
+        let (stride, values) = (inputs.stride, &inputs.values[strip.rows.start..]);
         if !layer.is_worth_scanning() {
             steps.take_all(space.rows);
             continue;
@@ -289,7 +375,7 @@ fn accumulate<T: Real, S: Simd, const C: usize>(
     for (space, steps) in spaces {
         let (inputs, deltas) = (&space.activations[strip.layer], &space.deltas[strip.layer]);
         let scalars = Scalars {
-            values: &inputs.values[strip.first_row..],
+            values: &inputs.values[strip.rows.start..],
             row_stride: 1,
             depth_stride: inputs.stride,
         };
@@ -299,37 +385,6 @@ fn accumulate<T: Real, S: Simd, const C: usize>(
     for r in 0..ROWS {
         for c in 0..C {
             store::<T, S>(tile[r][c], sums, (r * C + c) * lanes);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::networks::mlp::{Activation, Design, Head};
-
-    /// The unsafe code above rests on this.
-    #[test]
-    fn strips_hold_each_weight_once_and_so_does_the_transpose() {
-        for level in Level::available() {
-            for sizes in [vec![1, 1], vec![5, 6, 7], vec![13, 600, 33, 17, 1]] {
-                let (hidden, head) = (Activation::Relu, Head::Binary);
-                let design =
-                    Design { sizes, hidden, head, input_scaling: None, target_scaling: None };
-                let layout = Layout::new::<f32>(level, design);
-                let mut owners = vec![0; layout.len()];
-                for strip in Strip::covering(&layout).unwrap() {
-                    let layer = &layout.layers[strip.layer];
-                    for first in strip.columns.clone().step_by(layer.panel) {
-                        strip.tile_at(layer, first).0.for_each(|at| owners[at] += 1);
-                    }
-                }
-                assert!(owners.iter().all(|&count| count == 1));
-
-                let transposed = Transposed::of(&layout, &vec![1f32; layout.len()]).unwrap();
-                let cells: usize = transposed.layers.iter().map(|t| t.rows * t.columns).sum();
-                assert_eq!(transposed.values.iter().sum::<f32>(), cells as f32);
-            }
         }
     }
 }
