@@ -31,3 +31,18 @@ pub fn in_every_mode(values: &[f64], columns: usize, test: impl Fn(&Runtime, Dat
 pub fn squared_distance(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| (a - b) * (a - b)).sum()
 }
+
+/// `Φ(x)`, from its series of positive terms.
+pub fn normal_distribution(x: f64) -> f64 {
+    if x.abs() > 8.5 {
+        return f64::from(x > 0.0);
+    }
+    let (mut sum, mut term, mut weights, mut weight) = (0.0, x, 0.0, 1.0);
+    for n in 1..200 {
+        // The second series is e^(x²/2), whose roundings go with those of the first.
+        (sum, weights) = (sum + term, weights + weight);
+        (term, weight) =
+            (term * (x * x) / f64::from(2 * n + 1), weight * (x * x) / f64::from(2 * n));
+    }
+    0.5 + sum / weights / std::f64::consts::TAU.sqrt()
+}

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from classicnets.networks.som.supervised import SOMRegressor as SOMRegressor
     from classicnets.networks.som.unsupervised import SOM as SOM
     from classicnets.onnx_export import to_onnx as to_onnx
+    from classicnets.onnx_import import from_onnx as from_onnx
     from classicnets.report_page import report as report
 
 # Imported on first use: scikit-learn takes a second to load, and `--help` should not wait.
@@ -41,6 +42,7 @@ _HOMES = {
     "TableModel": "jobs.model",
     "UnseenValueWarning": "core.surprises",
     "drift": "jobs.drift_frame",
+    "from_onnx": "onnx_import",
     "load": "model_file",
     "maxnet": "networks.hamming.competition",
     "report": "report_page",

@@ -10,7 +10,7 @@ use crate::error::copied;
 use crate::kernels::simd::Level;
 use crate::matrix::Data;
 use crate::matrix::Unwritten;
-use crate::networks::mlp::{self, Activation, Head, Output};
+use crate::networks::mlp::{self, Activation, Gate, Head, Output};
 
 enum Precision<A, B> {
     Single(A),
@@ -45,6 +45,7 @@ struct Design<'py> {
     out_activation: String,
     loss: String,
     steepness: f64,
+    negative_slope: f64,
     input_scaling: Scaling<'py>,
     target_scaling: Scaling<'py>,
 }
@@ -56,6 +57,10 @@ impl Design<'_> {
             "relu" => Activation::Relu,
             "logistic" => Activation::Logistic(self.steepness),
             "tanh" => Activation::Tanh(self.steepness),
+            "leaky_relu" => Activation::Gated(Gate::LeakyRelu(self.negative_slope)),
+            "gelu" => Activation::Gated(Gate::Gelu),
+            "gelu_tanh" => Activation::Gated(Gate::GeluTanh),
+            "silu" => Activation::Gated(Gate::Silu),
             "sign" => Activation::Sign,
             _ => return unknown("activation", name),
         })

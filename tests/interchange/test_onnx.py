@@ -119,6 +119,13 @@ def test_perceptrons_agree(kind, activation, dtype):
         assert_agrees(model, queries)
 
 
+@pytest.mark.parametrize("activation", ["leaky_relu", "gelu", "gelu_tanh", "silu"])
+def test_gated_activations_agree(activation, dtype):
+    X, _, targets, queries = rows("houses", dtype)
+    model = MLPRegressor(hidden_layer_sizes=(7, 5), activation=activation, negative_slope=0.3)
+    assert_agrees(model.set_params(scale="standard", max_iter=5).fit(X, targets), queries)
+
+
 def test_unscaled_perceptrons_and_a_lone_class_agree(dtype):
     X, y, targets, queries = rows("plain", dtype)
     assert_agrees(MLPRegressor(max_iter=3).fit(X, targets[:, 1]), queries)

@@ -4,11 +4,13 @@
 //! [`dispatch!`]. Anything it calls with vectors must be `#[inline(always)]` too, closures
 //! included, or it is compiled without the instruction set and runs many times slower.
 
+mod gates;
 mod level;
 mod math;
 mod real;
 
 pub use fearless_simd::prelude::*;
+pub use gates::{faintest, gelu, gelu_tanh, silu};
 pub use level::Level;
 pub(crate) use level::dispatch;
 pub use math::{exp2, exp2_above, exp2_above_each, logistic, tanh};

@@ -15,6 +15,52 @@ pub enum Activation {
     /// -1, 0 or 1. Its derivative is taken as 1, which makes the delta rule the perceptron rule.
     Sign,
     Exp,
+    /// For hidden layers only.
+    Gated(Gate),
+}
+
+/// A function that scales `x` by a factor from 0 to 1. Its value does not tell its slope, so the
+/// forward pass of training keeps that, in the place of the neuron's delta.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Gate {
+    /// With its factor below zero.
+    LeakyRelu(f64),
+    Gelu,
+    GeluTanh,
+    Silu,
+}
+
+impl Gate {
+    /// Applies the function to whole vectors in place, and writes as many slopes as there is room for.
+    #[inline(never)]
+    pub(super) fn apply<T: Real, S: Simd>(self, simd: S, values: &mut [T], slopes: &mut [T]) {
+        let lanes = lanes::<T, S>();
+        macro_rules! each {
+            (|$x:ident| $pair:expr) => {
+                for (n, chunk) in values.chunks_exact_mut(lanes).enumerate() {
+                    let $x = load(simd, chunk, 0);
+                    let [value, slope] = $pair;
+                    store::<T, S>(value, chunk, 0);
+                    if let Some(room) = slopes.get_mut(n * lanes..(n + 1) * lanes) {
+                        store::<T, S>(slope, room, 0);
+                    }
+                }
+            };
+        }
+        simd.vectorize(
+            #[inline(always)]
+            || match self {
+                Self::LeakyRelu(leak) => each!(|x| {
+                    let (above, below) = (splat(simd, T::ONE), splat(simd, T::of(leak)));
+                    let slope = x.simd_gt(T::ZERO).select(above, below);
+                    [x * slope, slope]
+                }),
+                Self::Gelu => each!(|x| gelu::<T, S>(simd, x)),
+                Self::GeluTanh => each!(|x| gelu_tanh::<T, S>(simd, x)),
+                Self::Silu => each!(|x| silu::<T, S>(simd, x)),
+            },
+        );
+    }
 }
 
 /// The output layer's function together with its loss.
@@ -35,14 +81,33 @@ pub enum Head {
 pub(super) struct Derivative<T> {
     polynomial: [T; 3],
     dead: T,
+    /// Whether the slope that a [`Gate`] has kept is a further factor.
+    is_kept: bool,
 }
 
 impl<T: Real> Derivative<T> {
+    /// `delta` times the derivative. `place` starts with the vector that the result will replace.
     #[inline(always)]
-    pub fn times<S: Simd>(&self, simd: S, a: Vector<T, S>, delta: Vector<T, S>) -> Vector<T, S> {
+    pub fn times<S: Simd>(
+        &self,
+        simd: S,
+        a: Vector<T, S>,
+        place: &[T],
+        delta: Vector<T, S>,
+    ) -> Vector<T, S> {
         let [constant, linear, square] = self.polynomial;
-        let derivative = a.mul_add(square, linear).mul_add(a, constant);
+        let derivative = if self.is_kept {
+            load(simd, place, 0) * constant
+        } else {
+            a.mul_add(square, linear).mul_add(a, constant)
+        };
         a.simd_eq(self.dead).select(splat(simd, T::ZERO), derivative * delta)
+    }
+
+    /// Replaces one neuron's `place` with `delta` times the derivative.
+    #[inline(always)]
+    pub fn carry(&self, a: T, place: &mut T, delta: T) {
+        *place = delta * self.at(a) * if self.is_kept { *place } else { T::ONE };
     }
 
     #[inline(always)]
@@ -56,7 +121,7 @@ impl Activation {
     /// The derivative, for activations of which a share `keep` survive dropout and are divided by it.
     pub(super) fn derivative<T: Real>(self, keep: f64) -> Derivative<T> {
         let [constant, linear, square] = match self {
-            Self::Identity | Self::Relu | Self::Sign => [1.0, 0.0, 0.0],
+            Self::Identity | Self::Relu | Self::Sign | Self::Gated(_) => [1.0, 0.0, 0.0],
             Self::Logistic(steepness) => [0.0, steepness, -steepness],
             Self::Tanh(steepness) => [steepness, 0.0, -steepness],
             Self::Exp => [0.0, 1.0, 0.0],
@@ -65,6 +130,7 @@ impl Activation {
         Derivative {
             polynomial: [constant / keep, linear, square * keep].map(T::of),
             dead: T::of(dead),
+            is_kept: matches!(self, Self::Gated(_)),
         }
     }
 
@@ -84,19 +150,18 @@ impl Activation {
             };
         }
         let (zero, one) = (splat(simd, T::ZERO), splat(simd, T::ONE));
-        // Far enough to be nothing, near enough that products with it are not denormal.
-        let faintest = T::of(-0.4 * T::EXPONENT_RANGE);
         match self {
             Self::Identity => {}
             Self::Relu => each!(|x| x.max(zero)),
             Self::Logistic(steepness) => {
-                each!(|x| logistic::<T, S>(simd, (x * T::of(steepness)).max(faintest)))
+                each!(|x| logistic::<T, S>(simd, (x * T::of(steepness)).max(faintest::<T>())))
             }
             Self::Tanh(steepness) => each!(|x| tanh::<T, S>(simd, x * T::of(steepness))),
             Self::Sign => {
                 each!(|x| x.simd_gt(zero).select(one, x.simd_lt(zero).select(-one, zero)))
             }
             Self::Exp => each!(|x| exp2::<T, S>(simd, x * T::of(LOG2_E))),
+            Self::Gated(gate) => gate.apply(simd, values, &mut []),
         }
     }
 }

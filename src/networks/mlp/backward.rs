@@ -9,7 +9,8 @@
 //! ```
 //!
 //! That is a dense layer over the transposed weights, so it runs on the same tiles as the forward
-//! pass. `f′` is found from the activation, so the sums need not be kept.
+//! pass. `f′` is found from the activation, so the sums need not be kept, except that a gate
+//! leaves its slopes where the deltas will go.
 
 use std::ops::Range;
 
@@ -141,7 +142,8 @@ impl<T: Real> Workspace<T> {
                                 for at in (0..sums.len()).step_by(lanes::<T, S>()) {
                                     let (input, sum) =
                                         (load(simd, inputs, at), load(simd, sums, at));
-                                    store::<T, S>(derivative.times(simd, input, sum), out, at);
+                                    let delta = derivative.times(simd, input, &out[at..], sum);
+                                    store::<T, S>(delta, out, at);
                                 }
                             },
                         );
@@ -191,9 +193,10 @@ impl<T: Real> Panel<'_, T> {
                 tile::product(simd, zeros, self.weights.len() / (C * lanes), scalars, vectors);
             for r in 0..ROWS {
                 let inputs = &inputs[(row + r) * self.inputs.stride..][..C * lanes];
+                let places = &out.values[(row + r) * out.stride..][..C * lanes];
                 for c in 0..C {
-                    deltas[r][c] =
-                        self.derivative.times(simd, load(simd, inputs, c * lanes), deltas[r][c]);
+                    let (input, place) = (load(simd, inputs, c * lanes), &places[c * lanes..]);
+                    deltas[r][c] = self.derivative.times(simd, input, place, deltas[r][c]);
                 }
             }
             out.store::<S, ROWS, C>(row, deltas);

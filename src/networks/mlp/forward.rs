@@ -203,7 +203,11 @@ impl<T: Real> Workspace<T> {
         } else {
             block_sums(simd, layer, weights, inputs, outputs, rows, floor);
         }
-        if !is_relu {
+        if let (Activation::Gated(gate), Some(slopes)) = (activation, self.deltas.get_mut(index)) {
+            for row in 0..rows {
+                gate.apply(simd, &mut outputs.row_mut(row)[..layer.padded], slopes.row_mut(row));
+            }
+        } else if !is_relu {
             activation.apply(simd, outputs.first(self.rows));
         }
     }

@@ -22,7 +22,7 @@ mod train;
 mod update;
 mod wide;
 
-pub use activation::{Activation, Head};
+pub use activation::{Activation, Gate, Head};
 pub use examples::{Examples, Supplier, Targets};
 pub use network::{Design, Network};
 pub use score::Output;

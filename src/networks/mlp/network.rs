@@ -41,6 +41,10 @@ impl Design {
 
     pub(super) fn check(&self) -> Result<()> {
         require!(self.sizes.len() > 1 && !self.sizes.contains(&0), "every layer needs a neuron");
+        require!(
+            !matches!(self.head, Head::Squared(Activation::Gated(_))),
+            "this activation is for hidden layers only"
+        );
         let fits = |scaling: &Option<(Vec<f64>, Vec<f64>)>, len| {
             scaling.as_ref().is_none_or(|(offset, factor)| [offset.len(), factor.len()] == [len; 2])
         };

@@ -49,7 +49,7 @@ impl<T: Real> Workspace<T> {
                     store::<T, S>(moved, weights, at);
                 }
                 if !is_bias && let Some(earlier) = &mut earlier {
-                    earlier.values[k] = carried.reduce_sum() * derivative.at(input);
+                    derivative.carry(input, &mut earlier.values[k], carried.reduce_sum());
                 }
             }
         }

@@ -6,8 +6,16 @@ use crate::runtime::Runtime;
 use crate::testing::{double, noise, runtimes};
 use crate::training::{Optimizer, Schedule, Stopping, Tolerance};
 
-const HIDDEN: [Activation; 4] =
-    [Activation::Identity, Activation::Relu, Activation::Logistic(1.7), Activation::Tanh(0.6)];
+const HIDDEN: [Activation; 8] = [
+    Activation::Identity,
+    Activation::Relu,
+    Activation::Logistic(1.7),
+    Activation::Tanh(0.6),
+    Activation::Gated(Gate::LeakyRelu(0.2)),
+    Activation::Gated(Gate::Gelu),
+    Activation::Gated(Gate::GeluTanh),
+    Activation::Gated(Gate::Silu),
+];
 const HEADS: [Head; 6] = [
     Head::Softmax,
     Head::Binary,
@@ -27,6 +35,12 @@ fn plainly(activation: Activation, x: f64) -> f64 {
         Activation::Logistic(steepness) => 1.0 / (1.0 + (-steepness * x).exp()),
         Activation::Tanh(steepness) => (steepness * x).tanh(),
         Activation::Exp => x.exp(),
+        Activation::Gated(Gate::LeakyRelu(leak)) => x.max(leak * x),
+        Activation::Gated(Gate::Gelu) => x * crate::testing::normal_distribution(x),
+        Activation::Gated(Gate::GeluTanh) => {
+            x * (1.0 + (0.797_884_560_802_865_4 * (x + 0.044715 * x.powi(3))).tanh()) / 2.0
+        }
+        Activation::Gated(Gate::Silu) => x / (1.0 + (-x).exp()),
         _ => x,
     }
 }
@@ -81,8 +95,9 @@ fn scores_match_plain_loops_at_boundary_sizes() {
         (&[130, 9, 4], 50),
     ];
     for runtime in runtimes() {
-        for ((sizes, rows), (hidden, head)) in
-            shapes.iter().flat_map(|s| HIDDEN.iter().cycle().zip(HEADS).map(move |p| (s, p)))
+        for ((sizes, rows), (hidden, head)) in shapes
+            .iter()
+            .flat_map(|s| HIDDEN.iter().zip(HEADS.into_iter().cycle()).map(move |p| (s, p)))
         {
             scores_match::<f32>(&runtime, &design(sizes, *hidden, head), *rows);
             scores_match::<f64>(&runtime, &design(sizes, *hidden, head), *rows);
@@ -275,8 +290,10 @@ fn zeros_are_skipped_without_changing_scores_or_gradients() {
 
 #[test]
 fn normal_equations_hold_the_jacobian_and_the_gradient() {
-    for runtime in runtimes() {
-        let problem = Problem::new(design(&[3, 5, 2], Activation::Tanh(1.0), HEADS[4]), 250);
+    for (runtime, hidden) in
+        runtimes().zip([Activation::Tanh(1.0); 4]).chain(runtimes().zip([HIDDEN[7]; 4]))
+    {
+        let problem = Problem::new(design(&[3, 5, 2], hidden, HEADS[4]), 250);
         let (count, total) = (problem.design.weight_count(), problem.weights.iter().sum::<f64>());
         let (weights, direction) = (noise(8, count), noise(9, count));
         let network = problem.network(&runtime, &weights);
@@ -334,9 +351,9 @@ fn wide_layers_give_the_bits_of_one_row_at_a_time() {
 
 #[test]
 fn a_wide_gradient_is_the_sum_of_those_of_a_few_rows_each() {
-    for (runtime, (hidden, rows)) in
-        runtimes().flat_map(|r| [(HIDDEN[1], 1101), (HIDDEN[3], 77)].map(|case| (r.level, case)))
-    {
+    for (runtime, (hidden, rows)) in runtimes().flat_map(|r| {
+        [(HIDDEN[1], 1101), (HIDDEN[3], 77), (HIDDEN[5], 40)].map(|case| (r.level, case))
+    }) {
         let runtime = Runtime::new(runtime, Some(2));
         let problem = Problem::new(design(&WIDE, hidden, Head::Softmax), rows);
         let weights: Vec<f64> =

@@ -28,6 +28,8 @@ class MLPClassifier(ClassifierMixin, MultilayerPerceptron[MLPClassifierModel]):
 
     Other parameters
     ----------------
+    activation : str
+        Beside scikit-learn's: "leaky_relu", "gelu", its tanh form "gelu_tanh", and "silu".
     class_weight : None, "balanced" or dict
         A factor on each class's rows. "balanced" gives every class the same total weight.
     early_stopping : bool or "auto"
@@ -41,6 +43,8 @@ class MLPClassifier(ClassifierMixin, MultilayerPerceptron[MLPClassifierModel]):
         scikit-learn's starting weights, or uniform ones between -1 and 1.
     steepness : float
         α in `1/(1 + exp(-αx))` and `tanh(αx)`, for the hidden layers.
+    negative_slope : float
+        The slope of "leaky_relu" below zero, from 0 to 1.
     n_jobs : int or None
         Threads. None means `RAYON_NUM_THREADS`, else `OMP_NUM_THREADS`, else every core.
     """
@@ -83,6 +87,7 @@ class MLPClassifier(ClassifierMixin, MultilayerPerceptron[MLPClassifierModel]):
         scale: str | None = "auto",
         init: str = "glorot",
         steepness: float = 1.0,
+        negative_slope: float = 0.01,
         n_jobs: int | None = None,
     ) -> None:
         self._keep(locals())

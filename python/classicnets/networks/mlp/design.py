@@ -18,6 +18,7 @@ class Design(NamedTuple):
     out_activation: str
     loss: str
     steepness: float
+    negative_slope: float
     # Offsets and gains.
     input_scaling: tuple[Array, Array] | None
     # Offsets and scales.
@@ -34,6 +35,8 @@ class Design(NamedTuple):
             )
         if not 0 < state["steepness"] < np.inf:
             raise ValueError("steepness must be positive and finite")
+        if not 0 <= (negative_slope := state.get("negative_slope", 0.0)) <= 1:
+            raise ValueError("negative_slope must be from 0 to 1")
         offset, scale = state["feature_offset"], state["feature_scale"]
         is_scaled = offset.any() or (scale != 1).any()
         targets = state.get("target_offset"), state.get("target_scale")
@@ -45,6 +48,7 @@ class Design(NamedTuple):
             state["out_activation"],
             state["loss"],
             state["steepness"],
+            negative_slope,
             (offset, scaling.gain(scale)) if is_scaled else None,
             None if targets[0] is None else (state["target_offset"], state["target_scale"]),
         )

@@ -21,6 +21,7 @@ class LayeredModel(ScaledModel):
     out_activation: Text
     loss: Text
     steepness: Number
+    negative_slope: Number = 0.0
     n_iter: Whole = 0
     rows_seen: Whole = 0
     loss_curve: Annotated[Array, Shaped("*")] = np.empty(0)

@@ -28,7 +28,7 @@ from classicnets.networks.mlp.layered import LayeredNetwork, M
 from classicnets.networks.mlp.solvers import STOCHASTIC, Examples, Settings, Supply
 from classicnets.networks.mlp.supplier import Buffer, Supplier, validation_size
 
-ACTIVATIONS = [StrOptions({"identity", "logistic", "tanh", "relu"})]
+OUTPUT_ACTIVATIONS = {"identity", "logistic", "tanh", "relu"}
 # The loss of fewer rows is mostly chance, and a table so small cannot spare them.
 _FEWEST_SET_ASIDE = 20
 
@@ -42,7 +42,10 @@ def is_stochastic(model: "MultilayerPerceptron[Any]") -> bool:
 class MultilayerPerceptron(LayeredNetwork[M]):
     _parameter_constraints = {
         "hidden_layer_sizes": ["array-like", Interval(Integral, 1, None, closed="left")],
-        "activation": ACTIVATIONS,
+        "activation": [
+            StrOptions(OUTPUT_ACTIVATIONS | {"leaky_relu", "gelu", "gelu_tanh", "silu"})
+        ],
+        "negative_slope": [Interval(Real, 0, 1, closed="both")],
         "solver": [StrOptions({"adam", "sgd", "lbfgs", "lm"})],
         "alpha": NOT_NEGATIVE,
         "batch_size": [StrOptions({"auto"}), *COUNT],
@@ -236,6 +239,7 @@ class MultilayerPerceptron(LayeredNetwork[M]):
         return {
             "activation": self.activation,
             "steepness": float(self.steepness),
+            "negative_slope": float(self.negative_slope),
             **self._head(state),
         }
 

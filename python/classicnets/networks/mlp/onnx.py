@@ -85,9 +85,37 @@ def _sums(graph: Graph, rows: str, model: LayeredModel) -> str:
 
 
 def _activated(graph: Graph, sums: str, function: str, model: LayeredModel) -> str:
+    real = model.dtype.type
     if function in ("logistic", "tanh") and model.steepness != 1:
-        sums = graph("Mul", sums, model.dtype.type(model.steepness))
-    return graph(_OPERATORS[function], sums)
+        sums = graph("Mul", sums, real(model.steepness))
+    if function in _OPERATORS:
+        return graph(_OPERATORS[function], sums)
+    if function == "leaky_relu":
+        if real is np.float32:
+            return graph("LeakyRelu", sums, alpha=model.negative_slope)
+        # An attribute is float32.
+        return graph("Max", sums, graph("Mul", sums, model.negative_slope))
+    if function == "silu":
+        return graph("Mul", sums, graph("Sigmoid", sums))
+    # The Gelu operator needs opset 20. Runtimes know these patterns, and fuse them.
+    if function == "gelu":
+        step = _erf(graph, graph("Div", sums, real(np.sqrt(2))), real)
+    else:
+        cubic = graph("Add", sums, graph("Mul", graph("Pow", sums, real(3)), real(0.044715)))
+        step = graph("Tanh", graph("Mul", cubic, real(np.sqrt(2 / np.pi))))
+    return graph("Mul", graph("Mul", sums, graph("Add", step, real(1))), real(0.5))
+
+
+def _erf(graph: Graph, values: str, real: Any) -> str:
+    if real is np.float32:
+        return graph("Erf", values)
+    # ONNX Runtime has no Erf in float64. Gauss-Legendre quadrature finds it to that precision.
+    nodes, weights = (part[20:] for part in np.polynomial.legendre.leggauss(40))
+    values = graph("Clip", values, -6.0, 6.0)
+    squares = graph("Unsqueeze", graph("Mul", values, values), [2])
+    heights = graph("Exp", graph("Mul", squares, -(nodes**2)))
+    area = graph.reduce("ReduceSum", graph("Mul", heights, weights * 2 / np.sqrt(np.pi)), 2)
+    return graph("Mul", values, area)
 
 
 def _is_on(graph: Graph, sums: str, dtype: Any) -> str:

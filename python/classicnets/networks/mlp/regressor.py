@@ -13,7 +13,11 @@ from classicnets.core.parameters import StrOptions
 from classicnets.core.state import Array, State
 from classicnets.networks.mlp import takeover
 from classicnets.networks.mlp.model import MLPRegressorModel
-from classicnets.networks.mlp.multilayer import ACTIVATIONS, MultilayerPerceptron, is_stochastic
+from classicnets.networks.mlp.multilayer import (
+    OUTPUT_ACTIVATIONS,
+    MultilayerPerceptron,
+    is_stochastic,
+)
 from classicnets.networks.mlp.solvers import Examples
 from classicnets.networks.mlp.supplier import Supplier
 
@@ -27,6 +31,8 @@ class MLPRegressor(RegressorMixin, MultilayerPerceptron[MLPRegressorModel]):
 
     Other parameters
     ----------------
+    activation : str
+        Beside scikit-learn's: "leaky_relu", "gelu", its tanh form "gelu_tanh", and "silu".
     output_activation : "identity", "logistic", "tanh" or "relu"
         The output layer's function, under the squared error.
     early_stopping : bool or "auto"
@@ -40,13 +46,15 @@ class MLPRegressor(RegressorMixin, MultilayerPerceptron[MLPRegressorModel]):
         scikit-learn's starting weights, or uniform ones between -1 and 1.
     steepness : float
         α in `1/(1 + exp(-αx))` and `tanh(αx)`, in every layer.
+    negative_slope : float
+        The slope of "leaky_relu" below zero, from 0 to 1.
     n_jobs : int or None
         Threads. None means `RAYON_NUM_THREADS`, else `OMP_NUM_THREADS`, else every core.
     """
 
     _parameter_constraints = {
         "loss": [StrOptions({"squared_error", "poisson"})],
-        "output_activation": ACTIVATIONS,
+        "output_activation": [StrOptions(OUTPUT_ACTIVATIONS)],
     }
 
     target_offset_ = Fitted[Array](absent=True)
@@ -84,6 +92,7 @@ class MLPRegressor(RegressorMixin, MultilayerPerceptron[MLPRegressorModel]):
         scale: str | None = "auto",
         init: str = "glorot",
         steepness: float = 1.0,
+        negative_slope: float = 0.01,
         n_jobs: int | None = None,
     ) -> None:
         self._keep(locals())
