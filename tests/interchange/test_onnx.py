@@ -7,9 +7,10 @@ import sys
 import numpy as np
 import onnx
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from onnx_runs import assert_agrees, run, session
+from onnx_runs import assert_agrees, feed, run, session
 from reference import radial as reference
 from scipy.sparse import csr_array
 from sklearn.exceptions import NotFittedError
@@ -124,6 +125,53 @@ def test_gated_activations_agree(activation, dtype):
     X, _, targets, queries = rows("houses", dtype)
     model = MLPRegressor(hidden_layer_sizes=(7, 5), activation=activation, negative_slope=0.3)
     assert_agrees(model.set_params(scale="standard", max_iter=5).fit(X, targets), queries)
+
+
+def has_float64(model, dtype=None):
+    graph = onnx.shape_inference.infer_shapes(to_onnx(model, dtype), strict_mode=True).graph
+    types = [value.type.tensor_type.elem_type for value in [*graph.value_info, *graph.output]]
+    return onnx.TensorProto.DOUBLE in types + [constant.data_type for constant in graph.initializer]
+
+
+@pytest.mark.parametrize("scale", [None, "standard", "robust"])
+def test_a_float32_perceptron_has_a_float32_graph(scale):
+    noise = np.random.default_rng(0).normal(size=(200, 3))
+    # Rounding this offset to float32 would move a feature by a hundredth of its spread.
+    X, y = np.float32(noise + np.array([1e6 * (scale == "standard"), 0, 0])), noise.sum(axis=1)
+    X[::7, 1] = np.nan
+    shared = {"scale": scale, "max_iter": 5, "random_state": 0}
+    for model in (
+        MLPClassifier(activation="gelu", **shared).fit(X, y > 0),
+        MLPRegressor(**shared).fit(X, y + 50),
+        Perceptron(**shared).fit(X, y > 0),
+    ):
+        assert not has_float64(model)
+        assert has_float64(model, np.float64)
+        assert_agrees(model, X)
+        with pytest.raises(Exception, match="X has"):
+            run(model, np.float32([[0, np.inf, 0]]))
+
+
+def test_float64_stays_where_float32_would_lose_digits():
+    X = np.random.default_rng(0).normal(size=(200, 2)).astype(np.float32)
+    for features, y, scale in (
+        (X, np.float64(X[:, 0]) + 1e7, "standard"),
+        (X * np.float32(1e-39), X[:, 0], "standard"),
+        (X + np.float32(1e6), X[:, 0], "robust"),
+    ):
+        model = MLPRegressor(scale=scale, max_iter=5, random_state=0).fit(features, y)
+        assert has_float64(model)
+        assert_agrees(model, features)
+
+
+def test_a_mixed_table_has_a_float32_graph_when_its_inputs_are():
+    size = np.linspace(0, 1, 60, dtype=np.float32)
+    table = pl.DataFrame({"size": size + 1000, "kind": ["a", "b", None] * 20})
+    model = MLPClassifier(max_iter=5, random_state=0).fit(table, size > 0.5)
+    assert not has_float64(model, np.float32)
+    inputs = feed(table) | {"size": table["size"].to_numpy()}
+    shares = session(model, np.float32).run(["probabilities"], inputs)[0]
+    assert_allclose(shares, model.predict_proba(table), atol=1e-5)
 
 
 def test_unscaled_perceptrons_and_a_lone_class_agree(dtype):

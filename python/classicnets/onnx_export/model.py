@@ -13,7 +13,7 @@ from classicnets.core import registry
 from classicnets.core.model import Model
 from classicnets.jobs.descriptions import fills
 from classicnets.jobs.model import TableModel
-from classicnets.toolkits.onnx import Graph, Output, Source
+from classicnets.toolkits.onnx import Graph, Output, Source, suits_single
 from classicnets.toolkits.onnx.categories import TEXT_OPSET
 
 Builder: TypeAlias = Callable[[Model, Graph, Source], dict[str, Output]]
@@ -27,8 +27,10 @@ def exported(given: Any, dtype: Any) -> ModelProto:
     build, model = _builder(estimator), estimator.model_
     recipe, columns = model.inputs.recipe, _columns(model, table)
     inputs = ["X"] if recipe.takes_arrays else _input_names(columns)
-    graph = Graph(TEXT_OPSET if recipe.levels.any() else OPSET, inputs)
-    source = Source.of(graph, recipe, inputs, _input_type(dtype, model))
+    dtype = _input_type(dtype, model)
+    real = np.float32 if dtype == np.float32 and _computes_in_single(estimator) else np.float64
+    graph = Graph(TEXT_OPSET if recipe.levels.any() else OPSET, inputs, real)
+    source = Source.of(graph, recipe, inputs, dtype)
     if table is not None:
         source = replace(source, coded=_table_rows(graph, source.coded, table))
     outputs = build(model, graph, source)
@@ -56,6 +58,21 @@ def _builder(estimator: Any) -> Builder:
         reason = kind.hook("onnx", "REFUSAL") or f"A {kind.class_name} has no ONNX graph."
         raise ValueError(f"{reason} Use classicnets.save.")
     return build
+
+
+def _computes_in_single(estimator: Any) -> bool:
+    """Whether both the network and its recipe keep their digits without float64."""
+    allows = registry.of(estimator).hook("onnx", "computes_in_single")
+    recipe = estimator.model_.inputs.recipe
+    # A softly clipped number is rounded again, at the size of its median.
+    is_far = np.abs(recipe.medians - recipe.origins) > 100 * recipe.reaches
+    return (
+        allows is not None
+        and allows(estimator.model_)
+        and not np.isin(recipe.kinds, ("date", "duration")).any()
+        and not is_far[recipe.reaches > 0].any()
+        and suits_single(recipe.origins, recipe.medians, recipe.reaches, recipe.fills)
+    )
 
 
 def _columns(model: Model, table: TableModel | None) -> list[str] | None:

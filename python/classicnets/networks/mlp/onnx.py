@@ -1,5 +1,6 @@
 """Graphs of the perceptrons, which compute in the precision of their weights."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from classicnets.networks.mlp.model import (
     MLPRegressorModel,
     PerceptronModel,
 )
-from classicnets.toolkits.onnx import Graph, Output, Source, labels
+from classicnets.toolkits.onnx import Graph, Output, Source, labels, suits_single
 
 _OPERATORS = {
     "identity": "Identity",
@@ -24,6 +25,18 @@ _OPERATORS = {
 }
 # Leaves the layers' sums eight powers of ten below float32's limit.
 _LARGEST_SINGLE = 1e30
+# A target this many of its scales from zero still has five digits of its variation in float32.
+_FARTHEST_TARGET = 100
+
+
+def computes_in_single(model: LayeredModel) -> bool:
+    """Whether float32 serves for the scaling as well as the layers."""
+    constants = [model.feature_offset, model.feature_scale]
+    if (scale := getattr(model, "target_scale", None)) is not None:
+        constants += [scale, offset := model.state()["target_offset"]]
+        if (np.abs(offset) > _FARTHEST_TARGET * scale).any():
+            return False
+    return model.dtype == np.float32 and suits_single(*constants)
 
 
 def export(model: LayeredModel, graph: Graph, source: Source) -> dict[str, Output]:
@@ -32,7 +45,8 @@ def export(model: LayeredModel, graph: Graph, source: Source) -> dict[str, Outpu
         PerceptronModel: _perceptron,
         MLPRegressorModel: _regressor,
     }
-    return graphs[type(model)](model, graph, source.features)
+    # A perceptron rounds its features only after it has scaled them.
+    return graphs[type(model)](model, graph, replace(source, is_single=False).features)
 
 
 def _classifier(model: MLPClassifierModel, graph: Graph, rows: str) -> dict[str, Output]:
@@ -63,7 +77,7 @@ def _regressor(model: MLPRegressorModel, graph: Graph, rows: str) -> dict[str, O
     values = _activated(graph, _sums(graph, rows, model), model.out_activation, model)
     dtype = model.dtype.type
     if model.target_scale is not None:
-        dtype = np.float64
+        dtype = graph.real
         stretched = graph("Mul", graph.cast(values, dtype), model.target_scale)
         values = graph("Add", stretched, model.target_offset)
     return {"prediction": _flat_if_single(graph, values, dtype, model)}
@@ -73,8 +87,7 @@ def _sums(graph: Graph, rows: str, model: LayeredModel) -> str:
     """The last layer's sums."""
     dtype, offset, scale = model.dtype.type, model.feature_offset, model.feature_scale
     if offset.any() or (scale != 1).any():
-        # In float64, or an offset would swallow the digits.
-        rows = graph("Mul", graph("Sub", rows, offset), scaling.gain(scale))
+        rows = graph("Mul", graph.less(rows, offset), scaling.gain(scale))
     limits = np.full(len(offset), _LARGEST_SINGLE if dtype is np.float32 else LARGEST)
     values = graph.cast(graph.checked(rows, limits), dtype)
     for layer, (coef, bias) in enumerate(zip(model.coefs, model.intercepts, strict=True)):

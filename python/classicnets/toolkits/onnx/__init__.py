@@ -7,7 +7,17 @@ from classicnets.toolkits.onnx.graph import (
     differences,
     labels,
     limits_for,
+    suits_single,
 )
 from classicnets.toolkits.onnx.source import Source
 
-__all__ = ["Graph", "Output", "Source", "described", "differences", "labels", "limits_for"]
+__all__ = [
+    "Graph",
+    "Output",
+    "Source",
+    "described",
+    "differences",
+    "labels",
+    "limits_for",
+    "suits_single",
+]

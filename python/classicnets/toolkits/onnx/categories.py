@@ -24,7 +24,7 @@ _LONGEST = 20_000
 
 
 def level_codes(graph: Graph, texts: str, recipe: Recipe, coded_column: int) -> str:
-    """Each text's level as a float64, and NaN for a blank or unseen one."""
+    """Each text's level as a float, and NaN for a blank or unseen one."""
     known, count = recipe.known_spellings[coded_column], int(recipe.levels[coded_column])
     levels = {folded(text): level for text, level in known.items()}
     # Counted from the last level, so that the pooled one's many spellings are written once.

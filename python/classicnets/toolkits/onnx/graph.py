@@ -33,10 +33,13 @@ def described(name: str, dtype: Any, shape: Sequence[int | str | None]) -> Value
 
 
 class Graph:
-    """Values are names. Any other argument of an operator becomes a constant."""
+    """Values are names. Any other argument of an operator becomes a constant.
 
-    def __init__(self, opset: int, inputs: Collection[str]) -> None:
-        self.opset, self._inputs = opset, set(inputs)
+    `real` is the widest float that the graph computes in.
+    """
+
+    def __init__(self, opset: int, inputs: Collection[str], real: Any = np.float64) -> None:
+        self.opset, self.real, self._inputs = opset, real, set(inputs)
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
         self._numbers = count()
@@ -55,12 +58,19 @@ class Graph:
             return self(operator, value, [axis], keepdims=int(keep))
         return self(operator, value, axes=[axis], keepdims=int(keep))
 
+    def less(self, value: str, offsets: Array) -> str:
+        """`value - offsets`. In float32 it takes two steps, or an offset would lose its digits."""
+        rounded = offsets.astype(self.real)
+        value = self("Sub", value, rounded)
+        return value if (rounded == offsets).all() else self("Sub", value, offsets - rounded)
+
     def checked(self, rows: str, limits: Array, *, allow_nan: bool = False) -> str:
         """`rows`, unless a cell is beyond its column's limit: then the run fails.
 
         ONNX has no assertion, but an index out of range is an error that names its node.
         """
-        sizes = self("Abs", rows)
+        sizes, largest = self("Abs", rows), np.finfo(self.real).max
+        limits = np.where(np.isinf(limits), limits, np.minimum(limits, largest))
         if allow_nan:
             is_bad, fault = self("Greater", sizes, limits), "an infinite or too large value"
         else:
@@ -126,6 +136,7 @@ class Graph:
 
     def _constant(self, value: Any) -> str:
         array = np.asarray(value)
+        array = array.astype(self.real, copy=False) if array.dtype == np.float64 else array
         self._count(array.nbytes)
         self._constants.append(numpy_helper.from_array(array, self._fresh("constant")))
         return self._constants[-1].name
@@ -138,6 +149,12 @@ class Graph:
     def _fresh(self, stem: str) -> str:
         names = (f"{stem}_{number}" for number in self._numbers)
         return next(name for name in names if name not in self._inputs)
+
+
+def suits_single(*constants: Array) -> bool:
+    """Whether each value is zero, or far from both ends of float32's range."""
+    sizes = np.abs(np.concatenate(constants))
+    return not ((sizes > 1e25) | ((sizes > 0) & (sizes < 1e-25))).any()
 
 
 def differences(graph: Graph, rows: str, prototypes: Array, gain: Array) -> str:

@@ -17,7 +17,7 @@ _SECONDS_A_DAY = 86_400.0
 
 @dataclass(frozen=True)
 class Source:
-    """The rows to score. `coded` and `features` are float64, and NaN means what it does to us."""
+    """The rows to score. `coded` and `features` are `graph.real`; NaN means what it does to us."""
 
     graph: Graph
     recipe: Recipe
@@ -32,7 +32,7 @@ class Source:
         """`names` are the inputs': that of one matrix, if the recipe takes arrays."""
         if recipe.takes_arrays:
             inputs = [described(names[0], dtype, ["rows", len(recipe.kinds)])]
-            coded = graph.cast(names[0], np.float64)
+            coded = graph.cast(names[0], graph.real)
         else:
             columns = [_column(graph, recipe, at, name, dtype) for at, name in enumerate(names)]
             inputs = [given for given, _ in columns]
@@ -52,23 +52,23 @@ class Source:
             own = recipe.feature_sources[~recipe.is_mark]
             values = graph("Gather", values, own, axis=1)
             codes = np.arange(len(own), dtype=np.float64) - np.searchsorted(own, own)
-            indicators = graph.cast(graph("Equal", values, codes), np.float64)
+            indicators = graph.cast(graph("Equal", values, codes), graph.real)
             values = graph("Where", recipe.is_level[~recipe.is_mark], indicators, values)
             values = graph("Where", graph("Gather", is_gap, own, axis=1), recipe.fills, values)
         else:
             values = graph("Where", is_gap, recipe.fills, values)
         if recipe.is_marked.any():
             values = graph("Concat", values, self._marks(is_gap), axis=1)
-        return graph.cast(graph.cast(values, np.float32), np.float64) if self.is_single else values
+        return graph.cast(graph.cast(values, np.float32), graph.real) if self.is_single else values
 
     def _numbers(self) -> str:
         """The coded matrix less its origins, and softly clipped where the recipe says so."""
         graph, recipe = self.graph, self.recipe
-        shifted = graph("Sub", self.coded, recipe.origins) if recipe.origins.any() else self.coded
+        shifted = graph.less(self.coded, recipe.origins) if recipe.origins.any() else self.coded
         if not (is_clipped := recipe.reaches > 0).any():
             return shifted
         reaches = np.where(is_clipped, recipe.reaches, 1)
-        ratios = graph("Div", graph("Sub", self.coded, recipe.medians), reaches)
+        ratios = graph("Div", graph.less(self.coded, recipe.medians), reaches)
         # Beyond this the quotient is ±1, and the square would overflow.
         ratios = graph("Clip", ratios, -1e9, 1e9)
         lengths = graph("Sqrt", graph("Add", graph("Mul", ratios, ratios), 1.0))
@@ -78,7 +78,7 @@ class Source:
 
     def _marks(self, is_gap: str) -> str:
         graph = self.graph
-        gaps = graph.cast(is_gap, np.float64)
+        gaps = graph.cast(is_gap, graph.real)
         marks = graph("Gather", gaps, np.flatnonzero(self.recipe.is_marked), axis=1)
         if not self.recipe.passes_gaps:
             return marks
@@ -94,12 +94,12 @@ def _column(
     kind = recipe.kinds[at]
     if kind == "vector":
         shape: list[int | str] = ["rows", int(recipe.lengths[at])]
-        return described(name, dtype, shape), graph.cast(name, np.float64)
+        return described(name, dtype, shape), graph.cast(name, graph.real)
     if kind == "category":
         dtype, cells = object, level_codes(graph, name, recipe, int(recipe.firsts[at]))
     elif kind in ("date", "duration"):
         # float32 would round today's dates to two minutes.
         dtype, cells = np.float64, graph("Div", name, _SECONDS_A_DAY)
     else:
-        cells = graph.cast(name, np.float64)
+        cells = graph.cast(name, graph.real)
     return described(name, dtype, ["rows"]), graph("Unsqueeze", cells, [1])
