@@ -76,12 +76,22 @@ impl Regrets {
                 let sums: [f64; N] = std::array::from_fn(|n| sums[first + n].max(0.0));
                 if sums != [0.0; N] {
                     let merits = &mut merits[answers.start..][..answers.len()];
-                    for answer in 0..answers.len() {
-                        let mut merit = merits[answer];
+                    // Each subtraction waits for the last, so several vectors go side by side.
+                    let (blocks, rest) = merits.as_chunks_mut::<16>();
+                    for (at, block) in blocks.iter_mut().enumerate() {
+                        let mut merits = *block;
                         for n in 0..N {
-                            merit -= regrets[n][answer] * sums[n];
+                            let regrets = &regrets[n].as_chunks::<16>().0[at];
+                            for k in 0..16 {
+                                merits[k] -= regrets[k] * sums[n];
+                            }
                         }
-                        merits[answer] = merit;
+                        *block = merits;
+                    }
+                    for (merit, answer) in rest.iter_mut().zip(16 * blocks.len()..) {
+                        for n in 0..N {
+                            *merit -= regrets[n][answer] * sums[n];
+                        }
                     }
                 }
             }
