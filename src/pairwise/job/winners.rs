@@ -7,6 +7,7 @@ use super::{Job, PANELS, forms, pack, pays, sorted};
 use crate::error::{Result, reserve};
 use crate::kernels::simd::*;
 use crate::kernels::tile::{ROWS, VECTORS};
+use crate::matrix::Data;
 use crate::pairwise::Reduction;
 use crate::pairwise::nearest::leader::{Leaders, MOST_SLOTS};
 use crate::pairwise::nearest::{Nearest, Ranked, Winner};
@@ -78,6 +79,20 @@ impl<'a, 'h, Out: Winner> Job<'a, Nearest<'h>, Ranked, Out> {
         Ok(())
     }
 
+    /// Rows in order are read in bursts, too far apart for the processor's own prefetching.
+    #[inline(always)]
+    fn prefetch_after(&self, rows: &[usize]) {
+        let len = rows.len() * self.work.data.columns();
+        match self.work.data {
+            Data::Single(matrix) => {
+                prefetch(matrix.row(rows[0]).as_ptr().wrapping_add(2 * len), len)
+            }
+            Data::Double(matrix) => {
+                prefetch(matrix.row(rows[0]).as_ptr().wrapping_add(2 * len), len)
+            }
+        }
+    }
+
     /// `rows` are a part of the pending ones that no other task has. Those that this tier cannot
     /// score go into `left`.
     #[inline(always)]
@@ -100,6 +115,8 @@ impl<'a, 'h, Out: Winner> Job<'a, Nearest<'h>, Ranked, Out> {
             let panel = &*panel;
             if is_sorted {
                 self.prefetch(upcoming.next().unwrap_or_default());
+            } else {
+                self.prefetch_after(rows);
             }
             if panel.usable[..rows.len()].iter().fold(false, |any, usable| any | !usable) {
                 left.extend(
