@@ -54,9 +54,12 @@ def save_models(folder: Path) -> None:
     X, y = keel("letter")
     with warnings.catch_warnings(action="ignore"):
         theirs = neural_network.MLPClassifier(max_iter=20, random_state=0)
-        theirs.fit(X, np.array(list("ABCDEFGHIJKLMNOPQRSTUVWXYZ"))[y])
+        theirs.fit(X, letters := np.array(list("ABCDEFGHIJKLMNOPQRSTUVWXYZ"))[y])
+        # Fitted, so that it has a profile of its columns, and the job looks for drift.
+        ours = classicnets.MLPClassifier(max_iter=1).fit(X, letters)
+    ours.coefs_, ours.intercepts_ = theirs.coefs_, theirs.intercepts_
     (folder / "model.pickle").write_bytes(pickle.dumps(theirs))
-    classicnets.save(classicnets.MLPClassifier.from_sklearn(theirs), folder / "model.safetensors")
+    classicnets.save(ours, folder / "model.safetensors")
 
 
 def save_rows(path: Path, count: int) -> None:
