@@ -12,7 +12,7 @@ demo: $(VENV)/.package
 
 test: $(VENV)/.package $(VENV)/.group-dev
 	cargo test --locked
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 lint: $(VENV)/.package $(VENV)/.group-dev
 	$(BIN)/ruff check
