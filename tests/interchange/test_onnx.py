@@ -39,7 +39,7 @@ TEXTBOOK = [[0, 0], [1, 1], [0, 3], [1, 4], [3, 1], [4, 1], [4, 3]], [1, 1, 2, 2
 def test_huge_targets_cost_a_grnns_graph_no_digits():
     x = np.arange(1000.0)[:, None]
     y = np.where(x < 600, 1e20, 15 + 10 * np.sin(x / 9))
-    expected = reference.mean_and_deviation(x, y, x[590:], 1)[0]
+    expected = reference.mean(x, y, x[590:], 1)
     assert_allclose(run(GRNNRegressor(1).fit(x, y), x[590:])["prediction"], expected, 1e-12)
 
 

@@ -26,7 +26,7 @@ def findings(model: MapModel, rows: Callable[[], Any], call: Call) -> list[str]:
             "The choice keeps distinct groups apart, even at some cost in silhouette.",
         ]
         if model.n_clusters == 1:
-            lines[-1] = "The rows form one cloud. To cut it all the same, give --clusters N."
+            lines[-1] = "The rows form one cloud. To cut it anyway, give a number of clusters."
     if (model.n_clusters or 0) > 1:
         for heading, traits in profiles.sentences(model.profile(X, call=call)).values():
             lines += ["", heading, *(f"  {trait}" for trait in traits)]
