@@ -6,10 +6,12 @@ use super::grid::{Grid, Neighbourhood};
 use crate::error::{Result, collected, filled, require, reserve};
 use crate::kernels::simd::*;
 use crate::matrix::Matrix;
-use crate::runtime::Runtime;
+use crate::runtime::{Runtime, ranges};
 
 /// Sums that stay in registers: eight vectors on AVX2.
 const BLOCK: usize = 32;
+/// A wide table is smoothed this many columns at a time, so that its passes stay in cache.
+const SLAB: usize = 16;
 /// Sums to a task.
 const PIECE: usize = 32 * BLOCK;
 
@@ -71,8 +73,36 @@ impl Grid {
                 }
             });
         }
-        // A Gaussian is a product of one along the rows and one down the columns. On a hexagonal
-        // grid the first is taken twice: toward the even rows' columns, and toward the odd rows'.
+        let width = table.columns();
+        if width < 8 * SLAB {
+            return self.gaussian(runtime, table, sigma, true);
+        }
+        let work = table.values().len().saturating_mul(4 * (self.rows + self.columns));
+        let slabs = runtime.map(work, ranges(width, SLAB), |columns| {
+            let mut slab = filled(&[self.units(), columns.len()], 0.0)?;
+            for (unit, row) in slab.chunks_exact_mut(columns.len()).enumerate() {
+                row.copy_from_slice(&table.row(unit)[columns.clone()]);
+            }
+            self.gaussian(runtime, Matrix::new(&slab, columns.len())?, sigma, false)
+        })?;
+        let mut smoothed = filled(&[self.units(), width], 0.0)?;
+        for (unit, row) in smoothed.chunks_exact_mut(width).enumerate() {
+            for (part, slab) in row.chunks_mut(SLAB).zip(&slabs) {
+                part.copy_from_slice(&slab[unit * part.len()..][..part.len()]);
+            }
+        }
+        Ok(smoothed)
+    }
+
+    /// A Gaussian is a product of one along the rows and one down the columns. On a hexagonal
+    /// grid the first is taken twice: toward the even rows' columns, and toward the odd rows'.
+    fn gaussian(
+        &self,
+        runtime: &Runtime,
+        table: Matrix<f64>,
+        sigma: f64,
+        has_threads: bool,
+    ) -> Result<Vec<f64>> {
         let (width, parities) =
             (table.columns(), if self.hexagonal { self.rows.min(2) } else { 1 });
         let down = self.kernel(self.rows, sigma, |step| self.squared_down(step))?;
@@ -82,8 +112,16 @@ impl Grid {
                 self.kernel(self.columns, sigma, |step| self.squared_across(step + apart))
             };
             let across = (0..parities).map(across).collect::<Result<Vec<_>>>()?;
-            let along = self.convolve(runtime, table.values(), self.columns, width, &across)?;
-            self.convolve(runtime, &along, self.rows, self.columns * width, from_ref(&down))
+            let along =
+                self.convolve(runtime, table.values(), self.columns, width, &across, has_threads)?;
+            self.convolve(
+                runtime,
+                &along,
+                self.rows,
+                self.columns * width,
+                from_ref(&down),
+                has_threads,
+            )
         };
         let mut smoothed = toward(0)?;
         if parities == 2 {
@@ -114,6 +152,7 @@ impl Grid {
         size: usize,
         stride: usize,
         kernels: &[Kernel],
+        has_threads: bool,
     ) -> Result<Vec<f64>> {
         let (len, steps) = (size * stride, kernels[0].pulls.len());
         // Each line lies between zeros or, on a torus, between its own two ends.
@@ -134,7 +173,7 @@ impl Grid {
                 .extend(out.chunks_mut(PIECE).zip((0..).step_by(PIECE)).map(|piece| (line, piece)));
         }
         runtime.map(
-            values.len().saturating_mul(2 * steps),
+            if has_threads { values.len().saturating_mul(2 * steps) } else { 0 },
             pieces.into_iter(),
             |(line, (out, start))| {
                 let (kernel, line) = (
@@ -142,6 +181,9 @@ impl Grid {
                     padded.chunks_exact(len + 2 * margin).nth(line),
                 );
                 let line = line.expect("a padded copy of each line");
+                if !has_threads {
+                    runtime.check()?;
+                }
                 dispatch!(runtime.level, _simd => kernel.apply(line, margin + start, stride, out));
                 Ok(())
             },
