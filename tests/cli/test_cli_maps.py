@@ -2,7 +2,7 @@
 
 import numpy as np
 import polars as pl
-from command_line import ok, refused, scored, write
+from command_line import folder, ok, refused, scored, write  # noqa: F401
 
 import classicnets
 
