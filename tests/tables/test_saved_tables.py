@@ -63,7 +63,7 @@ def test_a_condensed_learnt_metric_of_format_2_keeps_its_answers():
     [("grnn", "--interval 0.9 --explain 1"), ("ensemble", "--interval 0.9"), ("map", "")],
 )
 def test_format_2_keeps_its_intervals_precedents_clusters_and_profile(name, options):
-    model, rows = SAVED / f"format2-{name}.safetensors", SAVED / "format2-trust.rows.csv"
+    model, rows = SAVED / f"format2-{name}.safetensors", SAVED / f"format2-{name}.rows.csv"
     scored = pl.read_csv(io.StringIO(ok(f"predict '{model}' '{rows}' {options}")))
     assert_frame_equal(scored, pl.read_csv(model.with_suffix(".answers.csv")), abs_tol=1e-3)
     grams = pl.concat([pl.read_csv(rows)[:5].with_columns(pl.col("mass") * 1000)] * 40)
