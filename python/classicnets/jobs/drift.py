@@ -9,7 +9,7 @@ import polars as pl
 
 from classicnets import _core
 from classicnets.core import frames
-from classicnets.core.calls import DEFAULT
+from classicnets.core.calls import DEFAULT, ONE_THREAD
 from classicnets.core.histograms import Histograms
 from classicnets.core.model import Model
 from classicnets.core.recipe import POOLED, Recipe
@@ -56,8 +56,7 @@ class FileGaps:
 
     def count(self, source: str, coded: Array, met: Surprises) -> None:
         self.rows[source] += len(coded)
-        if met.gaps or met.unseen:
-            counts = np.isnan(coded).sum(axis=0)
+        if (met.gaps or met.unseen) and (counts := _core.count_gaps(coded, ONE_THREAD)) is not None:
             self.gaps.update({(source, at): int(counts[at]) for at in counts.nonzero()[0].tolist()})
 
     def update(self, other: Self) -> None:
