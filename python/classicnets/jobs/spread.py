@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from classicnets.core.state import Array
+from classicnets.jobs.quality.histogram import number_keys, numbers, pooled
 
 _LEVELS = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 _MOST_BINS = 1 << 14
@@ -38,7 +39,7 @@ class Counts:
 class Quantiles:
     """A histogram of floats by their leading bits, as many as leave at most `_MOST_BINS` bins."""
 
-    # In order, without their last `shift` bits.
+    # A `Counted` of `number_keys`.
     keys: Array
     counts: Array
     shift: int
@@ -51,24 +52,20 @@ class Quantiles:
         values = answers.cast(pl.Float64).to_numpy()
         values = np.sort(values[np.isfinite(values)])
         ends = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
-        keys, counts = _in_order((values + 0.0).view(np.int64)), np.ones(len(values), np.int64)
-        return cls(*_binned(keys, counts, 0), float(values.sum()), *ends)
+        each = number_keys(values + 0.0), np.ones(len(values), np.int64), 0
+        return cls(*pooled([each], _MOST_BINS), float(values.sum()), *ends)
 
     def merged(self, other: Self) -> Self:
-        shift = max(self.shift, other.shift)
-        keys = np.concatenate([part.keys >> (shift - part.shift) for part in (self, other)])
-        order, counts = np.argsort(keys), np.concatenate([self.counts, other.counts])
+        bins = pooled([(part.keys, part.counts, part.shift) for part in (self, other)], _MOST_BINS)
         ends = min(self.low, other.low), max(self.high, other.high)
-        return type(self)(
-            *_binned(keys[order], counts[order], shift), self.total + other.total, *ends
-        )
+        return type(self)(*bins, self.total + other.total, *ends)
 
     def report(self) -> dict[str, Any]:
-        if not (count := int(self.counts.sum())):
+        middles, counts = numbers((self.keys, self.counts, self.shift))
+        if not (count := int(counts.sum())):
             return {"min": None, "mean": None, "max": None, "quantiles": {}}
-        keys = self.keys[np.searchsorted(self.counts.cumsum(), count * np.array(_LEVELS))]
-        middles = _in_order((keys << self.shift) + (1 << self.shift >> 1)).view(np.float64)
-        values = middles.clip(self.low, self.high).tolist()
+        chosen = middles[np.searchsorted(counts.cumsum(), count * np.array(_LEVELS))]
+        values = chosen.clip(self.low, self.high).tolist()
         quantiles = dict(zip(map(str, _LEVELS), values, strict=True))
         return {
             "min": self.low,
@@ -88,18 +85,3 @@ def spreads(answers: pl.DataFrame, *, has_labels: bool) -> dict[str, Any]:
         elif column.name == "distance":
             found[column.name] = Quantiles.of(column)
     return found
-
-
-def _in_order(bits: Array) -> Array:
-    """Floats' bits as integers that sort as the floats do, and the other way round."""
-    return bits ^ ((bits >> 63) & np.iinfo(np.int64).max)
-
-
-def _binned(keys: Array, counts: Array, shift: int) -> tuple[Array, Array, int]:
-    # Neighbours share a bin once the highest bit in which they differ is gone.
-    differences = (keys[1:] ^ keys[:-1]).view(np.uint64)
-    more = 0
-    if len(differences) >= _MOST_BINS:
-        more = int(np.partition(differences, -_MOST_BINS)[-_MOST_BINS]).bit_length()
-    starts = np.flatnonzero(np.concatenate([[len(keys) > 0], differences >> np.uint64(more) > 0]))
-    return keys[starts] >> more, np.add.reduceat(counts, starts), shift + more

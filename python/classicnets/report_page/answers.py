@@ -50,7 +50,7 @@ class Answers:
 
 
 def _by_range(spread: histogram.Histogram) -> list[tuple[str, int]]:
-    values, counts = histogram.numbers(spread)
+    values, counts = histogram.numbers(spread.counted())
     if not len(values):
         return []
     edges = charts.ticks(values[0], values[-1], _MOST_BARS)

@@ -5,12 +5,18 @@ and then without as many of their last bits as it takes. So the counts depend on
 not on their order or their blocks.
 """
 
+from collections.abc import Sequence
+from typing import TypeAlias
+
 import numpy as np
 
 from classicnets.core.state import Array
 
 # Distinct keys for all of a table's classes or targets together, and the least for each.
 MOST_KEYS, FEWEST_KEYS = 1 << 20, 1 << 12
+
+# The rising keys, their counts, and how many bits they have lost.
+Counted: TypeAlias = tuple[Array, Array, int]
 
 _SIGN = np.uint64(1 << 63)
 _HALF = np.float64(0.5).view(np.uint64)
@@ -30,18 +36,25 @@ class Histogram:
         if self._held > 1.5 * self._most:
             self.counted()
 
-    def counted(self) -> tuple[Array, Array, int]:
-        """The rising keys, their counts, and how many bits they have lost."""
-        keys, counts = map(np.concatenate, zip(*self._parts, strict=True))
-        order = keys.argsort(kind="stable")
-        keys, counts = _joined(keys[order], counts[order])
-        if len(keys) > self._most:
-            # Neighbours stay apart while the highest bit in which they differ is kept.
-            lost = int(np.partition(keys[1:] ^ keys[:-1], -self._most)[-self._most]).bit_length()
-            keys, counts = _joined(keys >> lost, counts)
-            self._shift += lost
+    def counted(self) -> Counted:
+        keys, counts, self._shift = pooled(
+            [(*part, self._shift) for part in self._parts], self._most
+        )
         self._parts, self._held = [(keys, counts)], len(keys)
         return keys, counts, self._shift
+
+
+def pooled(parts: Sequence[Counted], most: int) -> Counted:
+    """All their counts, under at most `most` keys."""
+    shift = max(own for _, _, own in parts)
+    keys = np.concatenate([keys >> (shift - own) for keys, _, own in parts])
+    order, counts = keys.argsort(kind="stable"), np.concatenate([part[1] for part in parts])
+    keys, counts = _joined(keys[order], counts[order])
+    if len(keys) <= most:
+        return keys, counts, shift
+    # Neighbours stay apart while the highest bit in which they differ is kept.
+    lost = int(np.partition(keys[1:] ^ keys[:-1], -most)[-most]).bit_length()
+    return *_joined(keys >> lost, counts), shift + lost
 
 
 def aligned(both: tuple[Histogram, Histogram]) -> tuple[Array, bool]:
@@ -69,9 +82,9 @@ def number_keys(values: Array) -> Array:
     return np.where(bits < _SIGN, bits | _SIGN, ~bits)
 
 
-def numbers(histogram: Histogram) -> tuple[Array, Array]:
+def numbers(counted: Counted) -> tuple[Array, Array]:
     """The middle of each bin of `number_keys`, and its count."""
-    keys, counts, shift = histogram.counted()
+    keys, counts, shift = counted
     keys = (keys << shift) | np.uint64((1 << shift) // 2)
     return np.where(keys < _SIGN, ~keys, keys ^ _SIGN).view(np.float64), counts
 

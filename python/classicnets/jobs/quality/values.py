@@ -74,7 +74,7 @@ class ValueMeasures:
 
     def _figures(self, at: int) -> Report:
         rows, mean, scatter = self.rows, float(self._mean[at]), self._scatter[at]
-        values, counts = histogram.numbers(self._truths[at])
+        values, counts = histogram.numbers(self._truths[at].counted())
         # R² is undefined for a constant target.
         varies = len(values) > 1 and scatter > rows * np.square(2**-50 * mean)
         figures: Report = {
