@@ -160,7 +160,7 @@ class Account:
 
     def conclude(self) -> None:
         """Call this when all the rows are done, and the output has yet to appear."""
-        from classicnets.jobs.tally import counted
+        from classicnets.core.words import counted
 
         assert self._job is not None
         tally = self._job.tally

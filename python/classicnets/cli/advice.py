@@ -4,6 +4,7 @@ import shlex
 import warnings
 from typing import Any
 
+from classicnets.core.words import counted
 from classicnets.tables.errors import ColumnErrors
 
 _ADVICE = {
@@ -37,7 +38,7 @@ _WHEN_FITTING = {"na": " If the column holds categories, add --categorical {colu
 def warn_of_marks(count: int) -> None:
     if count:
         warnings.warn(
-            f"Put an apostrophe before {count:,} cell{'s' * (count > 1)} that a spreadsheet "
+            f"Put an apostrophe before {counted(count, 'cell')} that a spreadsheet "
             "would run as a formula. --verbatim writes them as they are.",
             stacklevel=1,
         )

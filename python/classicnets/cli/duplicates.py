@@ -62,10 +62,10 @@ def duplicates(
 
     import numpy as np
 
+    from classicnets.core.words import counted
     from classicnets.jobs.duplicates import write_groups
     from classicnets.jobs.examples import Plan
     from classicnets.jobs.kept import Kept
-    from classicnets.jobs.tally import counted
     from classicnets.tables import names
     from classicnets.tables.reading import ReadOptions, open_tables
     from classicnets.tables.writing import Writer

@@ -10,6 +10,7 @@ from classicnets.cli import options, picture, reports
 from classicnets.cli.progress import on_terminal
 from classicnets.cli.settings import new_estimator, parse_clusters, parse_settings, with_clusters
 from classicnets.core import files, registry
+from classicnets.core.words import counted
 
 if TYPE_CHECKING:
     from classicnets.jobs.training import Training
@@ -154,7 +155,7 @@ def fit(
     save(training.model, output)
 
     rows = training.rows
-    lines = [f"Trained on {rows:,} row{'s' * (rows > 1)} of {table.source}."]
+    lines = [f"Trained on {counted(rows, 'row')} of {table.source}."]
     lines += reports.model_lines(reports.describe(training.scorer))
     lines += [f"Left out {name or 'the unnamed column'}: {why}." for name, why in training.skipped]
     lines += _row_lines(training, table.empty_rows)
@@ -173,13 +174,13 @@ def fit(
 def _row_lines(training: "Training", empty_rows: int) -> list[str]:
     lines = ["To spare memory, the rows were read from a temporary file."] * training.was_on_disk
     if count := training.without_target:
-        lines.append(f"Left out {count:,} row{'s' * (count > 1)} without a target.")
+        lines.append(f"Left out {counted(count, 'row')} without a target.")
     if empty_rows:
-        lines.append(f"Skipped {empty_rows:,} empty row{'s' * (empty_rows > 1)} among the data.")
+        lines.append(f"Skipped {counted(empty_rows, 'empty row')} among the data.")
     for label, count in training.gap_like_labels.items():
         option = shlex.quote(f"{training.model.targets_[0]}={label}")
         lines.append(
-            f"{label!r} is a class, of {count:,} row{'s' * (count > 1)}. "
+            f"{label!r} is a class, of {counted(count, 'row')}. "
             f"If it means that the label is missing, add --na {option}."
         )
     return lines

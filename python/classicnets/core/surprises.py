@@ -6,6 +6,7 @@ from typing import Self
 
 from classicnets.core.errors import warn_caller
 from classicnets.core.state import Array
+from classicnets.core.words import counted
 
 _MOST_NAMED = 10
 
@@ -51,5 +52,5 @@ def by_column(counts: dict[int, int], names: Array | None) -> str:
     ]
     if others := commonest[_MOST_NAMED:]:
         rest = sum(counts[column] for column in others)
-        listed.append(f"and {rest:,} in {len(others):,} other column{'s' * (len(others) > 1)}")
+        listed.append(f"and {rest:,} in {counted(len(others), 'other column')}")
     return ", ".join(listed)

@@ -11,6 +11,7 @@ import numpy as np
 
 from classicnets.core.histograms import Histograms
 from classicnets.core.surprises import Surprises, UnseenValueWarning, by_column
+from classicnets.core.words import counted
 from classicnets.jobs import drift
 from classicnets.jobs.rejects import Rejects
 from classicnets.jobs.scorer import Scorer
@@ -91,7 +92,3 @@ class Tally:
         if self.unanswered:
             rows = f"{self.unanswered:,} of {counted(self.scored, 'row')}"
             warnings.warn(f"Left {rows} without an answer.", stacklevel=1)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -12,8 +12,8 @@ import jinja2
 
 from classicnets._core import __version__
 from classicnets.core.histograms import Histograms
+from classicnets.core.words import counted
 from classicnets.jobs.scorer import Scorer
-from classicnets.jobs.tally import counted
 from classicnets.report_page import overlap, wording
 from classicnets.report_page import rows as table_rows
 from classicnets.report_page.supervised import Supervised

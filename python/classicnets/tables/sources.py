@@ -18,6 +18,7 @@ from urllib.parse import unquote
 
 from xopen import xopen
 
+from classicnets.core.words import counted
 from classicnets.tables import names
 from classicnets.tables.formats import STANDARD_STREAM, TEXT_KINDS, format_of
 
@@ -173,7 +174,7 @@ def _is_empty(path: str) -> bool:
 def _note_skipped(paths: Collection[str], what: str) -> None:
     if count := len(paths):
         shown = names.listed(sorted(paths), 3)
-        warnings.warn(f"Skipped {count:,} {what}{'s' * (count > 1)}: {shown}.", stacklevel=1)
+        warnings.warn(f"Skipped {counted(count, what)}: {shown}.", stacklevel=1)
 
 
 def _refuse_strays(argument: str, paths: list[str]) -> None:

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from typing import Any, TypeAlias
 
+from classicnets.core.words import counted
 from classicnets.tables.names import listed
 
 Report: TypeAlias = dict[str, Any]
@@ -135,4 +136,4 @@ def _named(counts: Counter[str]) -> str:
 
 def _rows(count: int | Counter[str]) -> str:
     count = count if isinstance(count, int) else count.total()
-    return f"{count:,} row{'s' * (count != 1)}"
+    return counted(count, "row")

@@ -13,6 +13,7 @@ from classicnets.core.calls import DEFAULT, Call, quiet
 from classicnets.core.recipe import POOLED, Recipe
 from classicnets.core.scaling import Columns
 from classicnets.core.state import Array
+from classicnets.core.words import counted
 
 if TYPE_CHECKING:
     import polars as pl
@@ -107,7 +108,7 @@ def sentences(frame: "pl.DataFrame") -> dict[int, tuple[str, list[str]]]:
     """For each cluster of a profile, a heading and a line for each trait."""
     told: dict[int, tuple[str, list[str]]] = {}
     for cluster, rows, share, column, trait, value, overall, _ in frame.iter_rows():
-        heading = f"Cluster {cluster}: {rows:,} row{'s' * (rows != 1)} ({_percent(share)})"
+        heading = f"Cluster {cluster}: {counted(rows, 'row')} ({_percent(share)})"
         lines = told.setdefault(cluster, (heading, []))[1]
         if column is not None:
             trait = trait if trait.startswith("is ") else f"is {trait}"
